@@ -1,0 +1,54 @@
+"""The element types that ragc stores and computes with, by their NumPy names."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ragc.errors import DTypeError
+
+Scalar = bool | int | float
+
+FLOATS = ("float16", "float32", "float64")
+SIGNED = ("int8", "int16", "int32", "int64")
+UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
+INTEGERS = SIGNED + UNSIGNED
+ALL = ("bool", *INTEGERS, *FLOATS)
+
+_NAMES: dict[Any, str] = {np.dtype(name): name for name in ALL}
+
+
+def name_of(dtype: Any) -> str:
+    """The name of anything that NumPy takes as a dtype, if ragc supports it."""
+    try:
+        return _NAMES.get(dtype) or _NAMES[np.dtype(dtype).newbyteorder("=")]
+    except (TypeError, KeyError):
+        raise DTypeError(f"dtype {dtype} is not supported; use one of {', '.join(ALL)}") from None
+
+
+def size_of(dtype: str) -> int:
+    return np.dtype(dtype).itemsize
+
+
+def lowest(dtype: str) -> Scalar:
+    if dtype in FLOATS:
+        return float("-inf")
+    return False if dtype == "bool" else int(np.iinfo(dtype).min)
+
+
+def highest(dtype: str) -> Scalar:
+    if dtype in FLOATS:
+        return float("inf")
+    return True if dtype == "bool" else int(np.iinfo(dtype).max)
+
+
+def to_bits(value: Scalar, dtype: str) -> bytes:
+    """A scalar as a dictionary key: unlike `==`, bits tell 0.0 from -0.0 and match NaN."""
+    with np.errstate(over="ignore"):
+        return np.array(value, dtype).tobytes()
+
+
+def from_bits(bits: bytes, dtype: str) -> Scalar:
+    value: Scalar = np.frombuffer(bits, dtype)[0].item()
+    return value

@@ -1,0 +1,108 @@
+"""The errors a user can cause, and the place in the user's code that they point to."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import FrameType
+from typing import NamedTuple
+
+_PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+
+
+class Site(NamedTuple):
+    """A public operation, and the line of the user's code that called it."""
+
+    operation: str
+    file: str
+    line: int
+
+    @property
+    def location(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+current_site: ContextVar[Site | None] = ContextVar("current_site", default=None)
+
+
+def caller_site(operation: str) -> Site:
+    """The innermost line on the stack that is not ragc's own."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame = frame.f_back
+    return Site(operation, frame.f_code.co_filename, frame.f_lineno)
+
+
+@contextmanager
+def at_site(site: Site | None) -> Iterator[None]:
+    """Attributes the nodes made and the errors raised inside the block to `site`."""
+    token = current_site.set(site)
+    try:
+        yield
+    finally:
+        current_site.reset(token)
+
+
+class RagcError(Exception):
+    """Base of every error that bad input or a wrong program causes."""
+
+    def __init__(self, cause: str, site: Site | None = None) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.site = site or current_site.get()
+
+    def __str__(self) -> str:
+        if self.site is None:
+            return self.cause
+        return f"{self.site.operation}: {self.cause} (at {self.site.location})"
+
+
+class ArgumentError(RagcError, ValueError):
+    """An argument has a value that the function does not take."""
+
+
+class ShapeError(RagcError, ValueError):
+    """Sizes, lengths or offsets do not fit together."""
+
+
+class AxisError(RagcError, ValueError, IndexError):
+    """An axis does not exist."""
+
+
+class BoundsError(RagcError, IndexError):
+    """An index is out of range."""
+
+
+class DTypeError(RagcError, TypeError):
+    """A value is of the wrong kind or dtype."""
+
+
+class RangeError(RagcError, OverflowError):
+    """An integer does not fit its dtype."""
+
+
+class CallError(RagcError, TypeError):
+    """An argument is missing or unknown."""
+
+
+class TracingError(RagcError, TypeError):
+    """Python asked for the contents of a traced value."""
+
+
+class OutOfMemoryError(RagcError, MemoryError):
+    """A result or scratch buffer is larger than memory."""
+
+
+class ModelError(RagcError, ValueError):
+    """A model cannot be found or read, or is of an unsupported kind."""
+
+
+class FileError(RagcError, OSError):
+    """A file cannot be read or written."""
+
+
+class MissingExtraError(RagcError, ImportError):
+    """An optional dependency is not installed."""

@@ -1,0 +1,70 @@
+"""The scalar functions that `map` applies and the combiners that `reduce` takes."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ragc import dtypes
+
+
+class Function(NamedTuple):
+    """A scalar function. Its operands share one dtype, but for the condition of `where`."""
+
+    arity: int
+    accepts: tuple[str, ...]
+    gives_bool: bool = False
+    commutes: bool = False
+    # Worth storing a result instead of computing it twice.
+    costly: bool = False
+
+
+_NUMBERS = dtypes.INTEGERS + dtypes.FLOATS
+_BITS = ("bool", *dtypes.INTEGERS)
+_TRANSCENDENTAL = Function(1, dtypes.FLOATS, costly=True)
+
+FUNCTIONS = {
+    "copy": Function(1, dtypes.ALL),
+    "cast": Function(1, dtypes.ALL),
+    "where": Function(3, dtypes.ALL),
+    "add": Function(2, _NUMBERS, commutes=True),
+    "subtract": Function(2, _NUMBERS),
+    "multiply": Function(2, _NUMBERS, commutes=True),
+    # A product of sizes, which stops at `limits.MAX_SIZE`.
+    "multiply_sizes": Function(2, ("int64",), commutes=True),
+    "divide": Function(2, dtypes.FLOATS, costly=True),
+    "floor_divide": Function(2, dtypes.INTEGERS),
+    "remainder": Function(2, _NUMBERS),
+    "power": Function(2, _NUMBERS, costly=True),
+    "maximum": Function(2, dtypes.ALL, commutes=True),
+    "minimum": Function(2, dtypes.ALL, commutes=True),
+    "negative": Function(1, _NUMBERS),
+    "abs": Function(1, _NUMBERS),
+    "floor": Function(1, dtypes.FLOATS),
+    "ceil": Function(1, dtypes.FLOATS),
+    "sqrt": _TRANSCENDENTAL,
+    "exp": _TRANSCENDENTAL,
+    "log": _TRANSCENDENTAL,
+    "tanh": _TRANSCENDENTAL,
+    "erf": _TRANSCENDENTAL,
+    "sin": _TRANSCENDENTAL,
+    "cos": _TRANSCENDENTAL,
+    "equal": Function(2, dtypes.ALL, gives_bool=True, commutes=True),
+    "not_equal": Function(2, dtypes.ALL, gives_bool=True, commutes=True),
+    "less": Function(2, dtypes.ALL, gives_bool=True),
+    "less_equal": Function(2, dtypes.ALL, gives_bool=True),
+    "and": Function(2, _BITS, commutes=True),
+    "or": Function(2, _BITS, commutes=True),
+    "xor": Function(2, _BITS, commutes=True),
+    "not": Function(1, _BITS),
+}
+
+COMBINERS = ("add", "multiply", "maximum", "minimum")
+
+
+def neutral(combiner: str, dtype: str) -> dtypes.Scalar:
+    """What a reduction of nothing gives."""
+    if combiner == "maximum":
+        return dtypes.lowest(dtype)
+    if combiner == "minimum":
+        return dtypes.highest(dtype)
+    return 1 if combiner == "multiply" else 0

@@ -1,0 +1,150 @@
+"""Axes, types and the one node class."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ragc import dtypes
+from ragc.errors import Site, current_site
+from ragc.limits import check_rank
+
+
+class Op(StrEnum):
+    """The primitives. `primitives.py` says what each takes and gives."""
+
+    INPUT = auto()
+    DIM = auto()
+    PARAMETER = auto()
+    CONST = auto()
+    IOTA = auto()
+    MAP = auto()
+    REDUCE = auto()
+    CONTRACT = auto()
+    GATHER = auto()
+    RESHAPE = auto()
+    OFFSETS = auto()
+    PACK = auto()
+    REQUIRE = auto()
+    CHECK = auto()
+    CALL = auto()
+    RESULT = auto()
+
+
+class Axis(NamedTuple):
+    """An extent, and the positions of the earlier axes that index it.
+
+    A dense axis has no such positions: its extent is an int or an int64 scalar node.
+    """
+
+    extent: int | Node
+    over: tuple[int, ...] = ()
+
+
+Axes = tuple[Axis, ...]
+
+# For each axis of an operand, the position that runs along it, or None to stay at index 0.
+AxisMap = tuple[int | None, ...]
+
+
+class Type(NamedTuple):
+    dtype: str
+    axes: Axes
+
+
+_serials = itertools.count()
+
+
+@dataclass(frozen=True, eq=False)
+class Symbol:
+    """The identity of an input, a dimension or a parameter, which outlives rewrites of its type."""
+
+    name: str
+    value: np.ndarray | None = None
+    serial: int = field(default_factory=_serials.__next__)
+
+
+class Body(NamedTuple):
+    """A closed graph: its results depend on no leaf but its arguments and constants."""
+
+    arguments: tuple[Node, ...]
+    results: tuple[Node, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False, slots=True, weakref_slot=True)
+class Node:
+    """One application of a primitive. Equal nodes are the same object; make them with `make`."""
+
+    op: Op
+    operands: tuple[Node, ...]
+    attrs: Any
+    types: tuple[Type, ...]
+    body: Body | None
+    site: Site | None
+    serial: int
+
+    @property
+    def type(self) -> Type:
+        (only,) = self.types
+        return only
+
+    @property
+    def dtype(self) -> str:
+        return self.type.dtype
+
+    @property
+    def axes(self) -> Axes:
+        return self.type.axes
+
+    @property
+    def rank(self) -> int:
+        return len(self.type.axes)
+
+    @property
+    def literal(self) -> dtypes.Scalar | None:
+        """The value of a scalar constant, and None for any other node."""
+        return dtypes.from_bits(self.attrs, self.dtype) if self.op is Op.CONST else None
+
+    def dependencies(self) -> Iterator[Node]:
+        """The extents in the node's types, then its operands."""
+        for result_type in self.types:
+            for axis in result_type.axes:
+                if isinstance(axis.extent, Node):
+                    yield axis.extent
+        yield from self.operands
+
+    def __repr__(self) -> str:
+        return f"<{self.op} #{self.serial}>"
+
+
+_interned: weakref.WeakValueDictionary[tuple[Any, ...], Node] = weakref.WeakValueDictionary()
+_interning = threading.Lock()
+
+
+def make(
+    op: Op, operands: tuple[Node, ...], attrs: Any, *types: Type, body: Body | None = None
+) -> Node:
+    """The unique node with these contents. Its site is that of the first call to ask for it."""
+    for result_type in types:
+        check_rank(len(result_type.axes))
+    key = (op, operands, attrs, types, body)
+    with _interning:
+        node = _interned.get(key)
+        if node is None:
+            node = Node(op, operands, attrs, types, body, current_site.get(), next(_serials))
+            _interned[key] = node
+        return node
+
+
+def axis_of(extent: int | Node, over: tuple[int, ...] = ()) -> Axis:
+    """An axis in normal form, where a constant extent is an int."""
+    if isinstance(extent, Node) and extent.literal is not None:
+        return Axis(int(extent.literal))
+    return Axis(extent, over)

@@ -1,0 +1,170 @@
+"""Checks that every node is well typed. A failure is a fault in ragc, not in a user's program."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from ragc.errors import ShapeError
+from ragc.ir import primitives as prim
+from ragc.ir.axes import moved, select, static_shape
+from ragc.ir.functions import COMBINERS, FUNCTIONS
+from ragc.ir.node import Axes, AxisMap, Node, Op, Type
+from ragc.ir.traversal import ordered, retyped, rewrite
+
+
+class MalformedGraphError(Exception):
+    """A node breaks a rule of the IR."""
+
+
+def verify(roots: Sequence[Node]) -> None:
+    for node in ordered(roots):
+        try:
+            for result_type in node.types:
+                _verify_type(result_type)
+            _RULES[node.op](node)
+        except (MalformedGraphError, ShapeError) as error:
+            origin = f" from {node.site.operation} at {node.site.location}" if node.site else ""
+            raise MalformedGraphError(f"{node!r}{origin}: {error}") from None
+
+
+def _expect(condition: object, rule: str) -> None:
+    if not condition:
+        raise MalformedGraphError(rule)
+
+
+def _verify_type(checked: Type) -> None:
+    for position, (extent, over) in enumerate(checked.axes):
+        _expect(all(0 <= p < position for p in over), "an extent is indexed by earlier axes")
+        if isinstance(extent, int):
+            _expect(extent >= 0 and not over, "a constant extent is one size, not negative")
+        else:
+            _expect(
+                extent.type == Type("int64", select(checked.axes, over)),
+                "an extent is int64 and has the axes that index it",
+            )
+
+
+def _verify_reads(node: Node, operands: Sequence[Node], axis_maps: Sequence[AxisMap]) -> None:
+    axes = prim.contraction_axes(node) if node.op is Op.CONTRACT else node.axes
+    _expect(len(operands) == len(axis_maps), "each operand has an axis map")
+    for operand, axis_map in zip(operands, axis_maps, strict=True):
+        _expect(_fits(operand, axis_map, axes), "an operand's axes are those it is mapped to")
+
+
+def _fits(operand: Node, axis_map: AxisMap, axes: Axes) -> bool:
+    return len(axis_map) == operand.rank and all(
+        axis.extent == 1 if to is None else to < len(axes) and axes[to] == moved(axis, axis_map)
+        for axis, to in zip(operand.axes, axis_map, strict=True)
+    )
+
+
+def _leaf(node: Node) -> None:
+    _expect(not node.operands, "a leaf has no operands")
+
+
+def _map(node: Node) -> None:
+    name = node.attrs.function
+    function = FUNCTIONS[name]
+    _expect(len(node.operands) == function.arity, f"{name} takes {function.arity} operands")
+    _verify_reads(node, node.operands, node.attrs.axis_maps)
+    given = [operand.dtype for operand in node.operands]
+    if name == "where":
+        _expect(given.pop(0) == "bool", "a condition is bool")
+    _expect(len(set(given)) == 1 and given[0] in function.accepts, f"{name} takes no {given}")
+    gives = "bool" if function.gives_bool else given[0]
+    _expect(name == "cast" or node.dtype == gives, f"{name} gives {gives}")
+
+
+def _reduce(node: Node) -> None:
+    combiner, positions = node.attrs
+    (source,) = node.operands
+    _expect(combiner in COMBINERS, "the combiner is known")
+    _expect(source.dtype in FUNCTIONS[combiner].accepts, f"{combiner} takes no {source.dtype}")
+    _expect(prim.reduce(combiner, source, positions) is node, "the other axes remain")
+
+
+def _contract(node: Node) -> None:
+    _verify_type(Type(node.dtype, prim.contraction_axes(node)))
+    _verify_reads(node, node.operands, node.attrs)
+    _expect(all(operand.dtype == node.dtype for operand in node.operands), "dtypes agree")
+
+
+def _gather(node: Node) -> None:
+    source, *others = node.operands
+    along, axis_maps, masked = node.attrs
+    _expect(len(along) == source.rank and source.dtype == node.dtype, "each axis has a pick")
+    _verify_reads(node, others, axis_maps)
+    wanted = ["int64"] * along.count(None) + (["bool", node.dtype] if masked else [])
+    _expect([other.dtype for other in others] == wanted, "indices are int64, and a mask bool")
+    for axis, position in zip(source.axes, along, strict=True):
+        if position is not None and all(along[p] is not None for p in axis.over):
+            _expect(node.axes[position] == moved(axis, along), "an axis passes through unchanged")
+
+
+def _reshape(node: Node) -> None:
+    (source,) = node.operands
+    _expect(source.dtype == node.dtype, "dtypes agree")
+    before, after = static_shape(source.axes), static_shape(node.axes)
+    # Other sizes are equal by construction, or a guard compares them.
+    if before is not None and after is not None:
+        _expect(math.prod(before) == math.prod(after), "the number of elements stays")
+
+
+def _offsets(node: Node) -> None:
+    _expect(node.operands[0].dtype == node.dtype == "int64", "sizes and offsets are int64")
+    _expect(node.rank == 1, "a table is flat")
+
+
+def _pack(node: Node) -> None:
+    width = node.axes[-1].extent
+    _expect(
+        isinstance(width, int) and prim.pack(node.operands[0], node.attrs, width) is node,
+        "the panels cover the source",
+    )
+
+
+def _require(node: Node) -> None:
+    holds, found, expected = node.operands
+    _expect(holds.dtype == "bool", "a condition is bool")
+    _expect(found.type == expected.type == Type("int64", holds.axes), "details are int64")
+
+
+def _check(node: Node) -> None:
+    source, *guards = node.operands
+    _expect(guards and all(guard.op is Op.REQUIRE for guard in guards), "a check has guards")
+    _expect(source.dtype == node.dtype and len(node.attrs) == source.rank, "it returns its operand")
+
+
+def _call(node: Node) -> None:
+    assert node.body is not None
+    arguments, results = node.body
+    verify(results)
+    _expect(len(arguments) == len(node.operands), "each argument has an operand")
+    leaves = {n for n in ordered(results) if n.op in (Op.INPUT, Op.DIM)}
+    _expect(leaves <= set(arguments), "a body is closed")
+    bindings = dict(zip(arguments, node.operands, strict=True))
+    for argument, operand in bindings.items():
+        extents = [axis.extent for axis in argument.axes if isinstance(axis.extent, Node)]
+        new_extent = dict(zip(extents, rewrite(extents, replace=bindings), strict=True))
+        _expect(retyped(argument.type, new_extent) == operand.type, "operands fit the arguments")
+
+
+def _result(node: Node) -> None:
+    _expect(node.operands[0].types[node.attrs] == node.type, "a result has its call's type")
+
+
+_RULES: dict[Op, Callable[[Node], None]] = {
+    **dict.fromkeys((Op.INPUT, Op.DIM, Op.PARAMETER, Op.CONST, Op.IOTA), _leaf),
+    Op.MAP: _map,
+    Op.REDUCE: _reduce,
+    Op.CONTRACT: _contract,
+    Op.GATHER: _gather,
+    Op.RESHAPE: _reshape,
+    Op.OFFSETS: _offsets,
+    Op.PACK: _pack,
+    Op.REQUIRE: _require,
+    Op.CHECK: _check,
+    Op.CALL: _call,
+    Op.RESULT: _result,
+}

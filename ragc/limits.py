@@ -1,0 +1,13 @@
+"""Limits that ragc states in its docs and refuses at once."""
+
+from ragc.errors import ShapeError
+
+MAX_AXES = 16
+
+# Sizes saturate here instead of wrapping, so an absurd size is refused and never allocated short.
+MAX_SIZE = 2**61
+
+
+def check_rank(rank: int) -> None:
+    if rank > MAX_AXES:
+        raise ShapeError(f"an array can have at most {MAX_AXES} axes or levels of nesting")
