@@ -1,0 +1,1 @@
+"""Kernel records: loop nests over scalar expressions that know no target."""

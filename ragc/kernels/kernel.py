@@ -1,0 +1,42 @@
+"""The kernel record, which fusion makes and scheduling rules turn into code."""
+
+from __future__ import annotations
+
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from ragc.kernels.expr import Expr
+
+
+class Form(StrEnum):
+    # Stores its one value at `address`, for every index of the loops.
+    STORE = auto()
+    # Stores 0, then the running sum of its one value, in the order of the loops.
+    OFFSETS = auto()
+    # Its first value is a condition. At the first index where that fails, it reports the others:
+    # the number found, the number expected, and the position.
+    GUARD = auto()
+
+
+class Argument(NamedTuple):
+    """A size or a buffer that a kernel is given. Position 0 is its output, or a guard's number."""
+
+    position: int
+    # The number of elements of a buffer, where it is known when compiling.
+    elements: int | None = None
+
+
+class Kernel(NamedTuple):
+    """A loop nest. It names no graph node, so equal work in two places is an equal record."""
+
+    form: Form
+    loops: tuple[Expr, ...]
+    values: tuple[Expr, ...]
+    address: Expr
+    dtype: str
+    # How many ragged elements lie before each index of the first loop, its extent included.
+    elements_before: Expr
+
+    @property
+    def value(self) -> Expr:
+        return self.values[0]

@@ -1,0 +1,80 @@
+"""Walking, inspecting and rewriting scalar expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+
+from ragc.kernels import expr as ex
+from ragc.kernels.expr import Expr, Kind
+
+
+def walk(roots: Iterable[Expr], enter: Callable[[Expr], bool] = lambda expr: True) -> list[Expr]:
+    """The expressions that `enter` accepts, each after its arguments. It prunes the others."""
+    found: dict[Expr, None] = {}
+
+    def visit(expr: Expr) -> None:
+        if expr not in found and enter(expr):
+            for arg in expr.args:
+                visit(arg)
+            found[expr] = None
+
+    for root in roots:
+        visit(root)
+    return list(found)
+
+
+def outermost(roots: Iterable[Expr], wanted: Callable[[Expr], bool]) -> list[Expr]:
+    """The wanted expressions that lie inside no other wanted one."""
+    found: dict[Expr, None] = {}
+
+    def enter(expr: Expr) -> bool:
+        if wanted(expr):
+            found[expr] = None
+        return expr not in found
+
+    walk(roots, enter)
+    return list(found)
+
+
+def reductions(*roots: Expr) -> list[Expr]:
+    return outermost(roots, lambda expr: expr.kind is Kind.REDUCE)
+
+
+def transformer(rule: Callable[[Expr], Expr | None]) -> Callable[[Expr], Expr]:
+    """A function that rebuilds an expression, replacing each part that `rule` has a value for."""
+
+    @cache
+    def transform(expr: Expr) -> Expr:
+        return rule(expr) or ex.rebuild(expr, [transform(arg) for arg in expr.args])
+
+    return transform
+
+
+def substituter(values: Mapping[Expr, Expr]) -> Callable[[Expr], Expr]:
+    """A function that puts `values` in for indices, except where a reduction binds one again."""
+
+    def rule(expr: Expr) -> Expr | None:
+        if expr.free.isdisjoint(values):
+            return expr
+        if expr.kind is Kind.REDUCE and expr.args[0] in values:
+            return substituter({i: v for i, v in values.items() if i in expr.free})(expr)
+        return values.get(expr)
+
+    return transformer(rule)
+
+
+def stride(address: Expr, along: Expr) -> Expr | None:
+    """How far `address` moves for each step of an index, or None if that is not constant."""
+    step: ex.Terms = {}
+    for factors, coefficient in ex.terms_of(address).items():
+        moving = [factor for factor in factors if along in factor.free]
+        if moving == [along]:
+            step[tuple(factor for factor in factors if factor is not along)] = coefficient
+        elif moving:
+            return None
+    return ex.from_terms(step)
+
+
+def is_contiguous(address: Expr, along: Expr) -> bool:
+    return stride(address, along) is ex.const(1)

@@ -1,0 +1,1 @@
+"""Rewrites of the IR, and fusion into kernel records."""

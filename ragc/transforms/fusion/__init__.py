@@ -1,0 +1,1 @@
+"""Fusion: which values are stored, and the kernel that computes each."""

@@ -1,0 +1,135 @@
+"""What each primitive computes at one index, in terms of its operands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from ragc.ir import primitives as prim
+from ragc.ir.node import Axis, AxisMap, Node, Op
+from ragc.kernels import expr as ex
+from ragc.kernels.expr import Expr, Kind
+
+Indices = tuple[Expr, ...]
+
+
+class Reader(Protocol):
+    def __call__(self, node: Node, at: Indices, mask: Expr | None = None) -> Expr:
+        """The value of `node` at an index, which is in range wherever `mask` holds."""
+
+
+def working_dtype(dtype: str) -> str:
+    """float16 is for storage only."""
+    return "float32" if dtype == "float16" else dtype
+
+
+def extent_at(axis: Axis, at: Sequence[Expr], read: Reader, mask: Expr | None = None) -> Expr:
+    if isinstance(axis.extent, int):
+        return ex.const(axis.extent)
+    return read(axis.extent, tuple(at[p] for p in axis.over), mask if axis.over else None)
+
+
+def loop_over(extent: Expr, others: Sequence[Expr]) -> Expr:
+    """An index that is none of those in `others`, or 0 if there is only one value.
+
+    It takes the first free tag, so that two passes over one row use the same index and the values
+    they share are the same expressions.
+    """
+    if extent.value == 1:
+        return ex.const(0)
+    taken = frozenset[Expr]().union(*(other.free for other in others))
+    return next(i for tag in range(len(taken) + 1) if (i := ex.index(extent, tag)) not in taken)
+
+
+def loops_over(axes: Sequence[Axis], read: Reader, outer: Indices = ()) -> Indices:
+    """`outer`, followed by an index for each of the remaining axes."""
+    at = list(outer)
+    for axis in axes[len(outer) :]:
+        at.append(loop_over(extent_at(axis, at, read), at))
+    return tuple(at)
+
+
+def define(node: Node, at: Indices, read: Reader) -> Expr:
+    match node.op:
+        case Op.CONST:
+            assert node.literal is not None
+            return ex.const(node.literal, working_dtype(node.dtype))
+        case Op.IOTA:
+            return at[-1]
+        case Op.MAP:
+            args = _read_all(node.operands, node.attrs.axis_maps, at, read)
+            if node.attrs.function == "cast":
+                return ex.cast(ex.cast(args[0], node.dtype), working_dtype(node.dtype))
+            return ex.apply(node.attrs.function, *args)
+        case Op.CHECK:
+            return _read_all(node.operands[:1], [node.attrs], at, read)[0]
+        case Op.REDUCE:
+            return _reduce(node, at, read)
+        case Op.CONTRACT:
+            inner = loops_over(prim.contraction_axes(node), read, at)
+            product = ex.apply("multiply", *_read_all(node.operands, node.attrs, inner, read))
+            return _nested("add", inner[node.rank :], product)
+        case Op.GATHER:
+            return _gather(node, at, read)
+        case Op.PACK:
+            return _pack(node, at, read)
+    raise AssertionError(f"{node.op} has no value at an index")
+
+
+def _read_all(
+    operands: Sequence[Node], axis_maps: Sequence[AxisMap], at: Indices, read: Reader
+) -> list[Expr]:
+    return [
+        read(operand, tuple(ex.const(0) if p is None else at[p] for p in axis_map))
+        for operand, axis_map in zip(operands, axis_maps, strict=True)
+    ]
+
+
+def _nested(combiner: str, loops: Sequence[Expr], body: Expr) -> Expr:
+    for loop in reversed(loops):
+        if loop.kind is Kind.INDEX:
+            body = ex.reduce(combiner, loop, body)
+    return body
+
+
+def _reduce(node: Node, at: Indices, read: Reader) -> Expr:
+    combiner, reduced = node.attrs
+    (source,) = node.operands
+    kept = iter(at)
+    inner: list[Expr] = []
+    for position, axis in enumerate(source.axes):
+        if position in reduced:
+            inner.append(loop_over(extent_at(axis, inner, read), [*at, *inner]))
+        else:
+            inner.append(next(kept))
+    return _nested(combiner, [inner[p] for p in reduced], read(source, tuple(inner)))
+
+
+def _gather(node: Node, at: Indices, read: Reader) -> Expr:
+    source, *others = node.operands
+    values = iter(_read_all(others, node.attrs.axis_maps, at, read))
+    picked = tuple(next(values) if along is None else at[along] for along in node.attrs.along)
+    if not node.attrs.masked:
+        return read(source, picked)
+    mask, fill = values
+    return ex.apply("where", mask, read(source, picked, mask), fill)
+
+
+def _pack(node: Node, at: Indices, read: Reader) -> Expr:
+    (source,) = node.operands
+    panel, *others, lane = at
+    column = panel * extent_at(node.axes[-1], at, read) + lane
+    by_position = dict(zip(node.attrs, [*others, column], strict=True))
+    picked = tuple(by_position[position] for position in range(source.rank))
+    inside = ex.apply("less", column, extent_at(source.axes[node.attrs[-1]], picked, read))
+    zero = ex.const(0, working_dtype(node.dtype))
+    return ex.apply("where", inside, read(source, picked, inside), zero)
+
+
+def root_values(node: Node, read: Reader) -> tuple[Indices, tuple[Expr, ...]]:
+    """The indices and the values of the kernel that ends in `node`."""
+    if node.op in (Op.REQUIRE, Op.OFFSETS):
+        at = loops_over(node.operands[0].axes, read)
+        return at, tuple(read(operand, at) for operand in node.operands)
+    at = loops_over(node.axes, read)
+    return at, (define(node, at, read),)

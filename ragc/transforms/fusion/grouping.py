@@ -1,0 +1,174 @@
+"""Decides which values are stored. Every other one is computed inside the kernels that read it.
+
+Nodes are visited from the results back, so all the uses of a node are known when its turn comes.
+A node is inlined if that repeats no costly work, and keeps its kernel in a form that runs fast.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ragc.ir import layout
+from ragc.ir.node import Node, Op
+from ragc.kernels import expr as ex
+from ragc.kernels.expr import Expr, Kind
+from ragc.transforms.fusion.definitions import Indices, define, root_values, working_dtype
+from ragc.transforms.fusion.traits import Traits
+
+# Bounds on one kernel, which keep the time to compile a graph linear in its size.
+_MAX_DEPTH = 40
+_MAX_NODES = 160
+_MAX_COPIES = 4
+
+LEAVES = (Op.INPUT, Op.DIM, Op.PARAMETER)
+
+
+class Use(NamedTuple):
+    """A read of a node inside the kernel that ends in `root`."""
+
+    root: Node
+    at: Indices
+    # The loops round the read. The first `output_loops` are the kernel's, the rest reductions'.
+    nest: Indices
+    output_loops: int
+
+    def levels(self) -> set[int]:
+        """Where in the nest the loops are that the value depends on."""
+        level = {loop: position for position, loop in enumerate(self.nest)}
+        return {level[loop] for index in self.at for loop in index.free}
+
+    def repeats(self) -> set[int]:
+        """The levels that would compute the same value again, even with it hoisted."""
+        levels = self.levels()
+        return set(range(max(levels, default=0))) - levels
+
+    def is_direct(self) -> bool:
+        return all(index.kind in (Kind.INDEX, Kind.CONST) for index in self.at)
+
+    def is_reduced(self) -> bool:
+        return any(level >= self.output_loops for level in self.levels())
+
+
+def stored_nodes(order: Sequence[Node], results: Iterable[Node], traits: Traits) -> set[Node]:
+    """The nodes that end a kernel. `order` lists the graph with its layout tables."""
+    return _Grouping(order, results, traits).run()
+
+
+class _Grouping:
+    def __init__(self, order: Sequence[Node], results: Iterable[Node], traits: Traits) -> None:
+        self.order = order
+        self.traits = traits
+        self.stored = {*results, *(needed for node in order for needed in _must_be_stored(node))}
+        self.uses: dict[Node, set[Use]] = defaultdict(set)
+        self.depth: Counter[Node] = Counter()
+        self.kernel_nodes: Counter[Node] = Counter()
+        self.kernel_loops: dict[Node, int] = {}
+        # A kernel has one matrix product or any number of reductions, never both.
+        self.has_product: set[Node] = set()
+        self.has_reductions: set[Node] = set()
+
+    def run(self) -> set[Node]:
+        roots = set()
+        for node in reversed(self.order):
+            uses = self.uses.pop(node, set())
+            if node.op in (*LEAVES, Op.RESHAPE) or (
+                node.op is Op.CONST and node not in self.stored
+            ):
+                continue
+            if node in self.stored or not self._may_inline(node, uses):
+                roots.add(node)
+                self._start_kernel(node)
+            else:
+                for use in uses:
+                    self._inline(node, use)
+        return roots
+
+    def _may_inline(self, node: Node, uses: set[Use]) -> bool:
+        roots = {use.root for use in uses}
+        copies = Counter(root for root, _ in {(use.root, use.at) for use in uses})
+        if (
+            self.depth[node] > _MAX_DEPTH
+            or any(self.kernel_nodes[root] > _MAX_NODES for root in roots)
+            or any(count > _MAX_COPIES for count in copies.values())
+        ):
+            return False
+        if self.traits.is_free(node):
+            return True
+        if node.axes and node in self.traits.constant and not roots <= self.traits.constant:
+            return False
+        if node not in self.traits.pairwise and copies.total() > 1:
+            return False
+        return all(self._suits(node, use) for use in uses)
+
+    def _suits(self, node: Node, use: Use) -> bool:
+        """Whether the kernel of `use` is still one that runs fast with `node` inside it."""
+        root, levels, repeats = use.root, use.levels(), use.repeats()
+        loops = self.kernel_loops[root]
+        if node in self.traits.epilogues:
+            fills_the_output = levels == set(range(loops)) and not use.is_reduced()
+            has_no_loops_yet = root not in self.has_product and root not in self.has_reductions
+            return use.is_direct() and fills_the_output and has_no_loops_yet
+        # Rules keep a value that only the last loop repeats in a small buffer.
+        staged = loops > 1 and repeats == {loops - 1} and use.output_loops == loops
+        if repeats and (not staged or root in self.has_product):
+            return False
+        if node.op not in (Op.REDUCE, Op.CONTRACT):
+            return True
+        if root in self.has_product or root.op in (Op.REQUIRE, Op.OFFSETS) or not use.is_direct():
+            return False
+        if not self.traits.pairwise.isdisjoint(node.operands) and use.is_reduced():
+            return False
+        # Threads share out the first loop, so a reduction outside it would run on one.
+        return (0 in levels and use.output_loops > 0) or (loops == 0 and not use.nest)
+
+    def _start_kernel(self, node: Node) -> None:
+        reads = _Reads()
+        at, values = root_values(node, reads)
+        loops = tuple(index for index in at if index.kind is Kind.INDEX)
+        self.kernel_loops[node] = len(loops)
+        self.depth[node] = 0
+        self._record(node, Use(node, at, loops, len(loops)), values[0], reads)
+
+    def _inline(self, node: Node, use: Use) -> None:
+        if not self.traits.is_free(node):
+            levels = use.levels()
+            output_loops = sum(level < use.output_loops for level in levels)
+            nest = tuple(use.nest[level] for level in sorted(levels))
+            use = use._replace(nest=nest, output_loops=output_loops)
+        reads = _Reads()
+        self._record(node, use, define(node, use.at, reads), reads)
+
+    def _record(self, node: Node, use: Use, value: Expr, reads: _Reads) -> None:
+        """Notes the uses that computing `value` makes of the node's operands."""
+        root, nest = use.root, use.nest
+        self.kernel_nodes[root] += 1
+        if node.op in (Op.REDUCE, Op.CONTRACT):
+            (self.has_product if node in self.traits.products else self.has_reductions).add(root)
+        while value.kind is Kind.REDUCE:
+            loop, value = value.args
+            nest += (loop,)
+        for operand, at in reads:
+            self.uses[operand].add(Use(root, at, nest, use.output_loops))
+            self.depth[operand] = max(self.depth[operand], self.depth[node] + 1)
+
+
+class _Reads(list[tuple[Node, Indices]]):
+    """A reader that notes what is read, and gives a placeholder that depends on the index."""
+
+    def __call__(self, node: Node, at: Indices, mask: Expr | None = None) -> Expr:
+        self.append((node, at))
+        return ex.placeholder(node, at, working_dtype(node.dtype))
+
+
+def _must_be_stored(node: Node) -> list[Node]:
+    """What has to be in memory for the sake of `node`."""
+    needed = [axis.extent for axis in node.axes if isinstance(axis.extent, Node)]
+    needed += layout.tables(node.axes)
+    if node.op in (Op.REQUIRE, Op.OFFSETS, Op.PACK):
+        needed.append(node)
+    # Only a load can be masked or seen under other axes.
+    if node.op in (Op.RESHAPE, Op.PACK) or (node.op is Op.GATHER and node.attrs.masked):
+        needed.append(node.operands[0])
+    return needed

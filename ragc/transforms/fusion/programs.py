@@ -1,0 +1,62 @@
+"""From a graph to two programs: one that runs once, on the parameters, and one for each call."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ragc.ir import layout
+from ragc.ir.axes import identity
+from ragc.ir.node import Node, Op, make
+from ragc.ir.primitives import MapAttrs
+from ragc.ir.traversal import ordered
+from ragc.kernels.program import Program, Step
+from ragc.transforms.fusion.builder import build_step, storage
+from ragc.transforms.fusion.grouping import LEAVES, stored_nodes
+from ragc.transforms.fusion.traits import Traits
+
+
+class Fused(NamedTuple):
+    setup: Program
+    run: Program
+
+
+def fuse(guards: Sequence[Node], results: Sequence[Node], inline: bool = True) -> Fused:
+    """`run.results` matches `results` one for one. Without `inline`, every node is stored."""
+    results = [storage(_computed(result)) for result in results]
+    order = ordered([*guards, *results], _with_tables)
+    traits = Traits(order)
+    everything = [] if inline else [node for node in order if node.op is not Op.CONST]
+    stored = stored_nodes(order, [*results, *everything], traits)
+
+    needed = {*results, *(node for node in order if node.op is Op.REQUIRE)}
+    steps: list[Step] = []
+    for node in reversed(order):
+        if node in needed and node in stored:
+            steps.append(build_step(node, stored))
+            needed.update(steps[-1].reads())
+
+    # Each call gets results of its own, even constant ones.
+    per_call = set(results)
+    setup, run = [], []
+    for step in reversed(steps):
+        if step.output in traits.constant and per_call.isdisjoint([step.output, *step.reads()]):
+            setup.append(step)
+        else:
+            run.append(step)
+            per_call.add(step.output)
+    run_program = Program(tuple(run), tuple(results))
+    folded = tuple(node for node in run_program.given() if node.op not in LEAVES)
+    return Fused(Program(tuple(setup), folded), run_program)
+
+
+def _with_tables(node: Node) -> list[Node]:
+    extents = [axis.extent for axis in node.axes if isinstance(axis.extent, Node)]
+    return [*extents, *layout.tables(node.axes), *node.operands]
+
+
+def _computed(node: Node) -> Node:
+    """A result never shares memory with an argument or a parameter."""
+    if storage(node).op not in LEAVES:
+        return node
+    return make(Op.MAP, (node,), MapAttrs("copy", (identity(node.rank),)), node.type)

@@ -1,0 +1,81 @@
+"""What fusion needs to know of each node, found in one pass from the leaves up."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ragc import dtypes
+from ragc.ir.axes import static_shape
+from ragc.ir.node import Node, Op
+from ragc.transforms.contractions import Roles, roles
+
+# A product this shallow is cheaper to compute again than to store and load.
+_MAX_RECOMPUTED_DEPTH = 256
+
+
+class Traits:
+    def __init__(self, order: Sequence[Node]) -> None:
+        # Known when compiling.
+        self.constant: set[Node] = set()
+        # Arithmetic on indices and lengths, which loads no data.
+        self.positional: set[Node] = set()
+        # Much larger than what they are made from, as attention's scores are.
+        self.pairwise: set[Node] = set()
+        # Matrix products that are worth storing.
+        self.products: set[Node] = set()
+        # Those, and the elementwise work that can be done as their tiles are stored.
+        self.epilogues: set[Node] = set()
+
+        read_as_a_whole = {
+            operand
+            for node in order
+            for operand in node.operands
+            if node.op is not Op.MAP or node.rank > operand.rank
+        }
+        for node in order:
+            if node.op not in (Op.INPUT, Op.DIM) and self.constant.issuperset(node.dependencies()):
+                self.constant.add(node)
+            if node.op in (Op.IOTA, Op.CONST, Op.DIM):
+                self.positional.add(node)
+            elif node.op is Op.CONTRACT:
+                self._add_contraction(node)
+            elif node.op in (Op.MAP, Op.CHECK):
+                same_rank = {operand for operand in node.operands if operand.rank == node.rank}
+                if node.dtype not in dtypes.FLOATS and self.positional.issuperset(node.operands):
+                    self.positional.add(node)
+                if not self.pairwise.isdisjoint(same_rank):
+                    self.pairwise.add(node)
+                elif not self.epilogues.isdisjoint(same_rank - read_as_a_whole):
+                    self.epilogues.add(node)
+
+    def _add_contraction(self, node: Node) -> None:
+        parts = roles(node)
+        if not parts.is_matrix_product or not self.pairwise.isdisjoint(node.operands):
+            return
+        if self.constant.isdisjoint(node.operands) and _outgrows_its_operands(parts):
+            self.pairwise.add(node)
+        else:
+            self.products.add(node)
+            self.epilogues.add(node)
+
+    def is_free(self, node: Node) -> bool:
+        """Whether computing the node costs no more than loading it."""
+        if node.op is Op.MAP:
+            return node.attrs.function == "copy" or node in self.positional
+        return node.op in (Op.CONST, Op.IOTA, Op.CHECK, Op.GATHER)
+
+
+def _outgrows_its_operands(parts: Roles) -> bool:
+    def volume(positions: list[int]) -> float:
+        shape = static_shape([parts.axes[position] for position in positions])
+        return math.inf if shape is None else math.prod(shape)
+
+    rows, columns = map(volume, parts.own)
+    depth = volume(parts.summed)
+    if depth == math.inf:
+        return all(any(parts.axes[p].over for p in own) for own in parts.own)
+    smaller_side = min(rows, columns)
+    return depth <= _MAX_RECOMPUTED_DEPTH and (
+        smaller_side == math.inf or (bool(parts.shared) and smaller_side >= 2 * depth)
+    )
