@@ -1,0 +1,57 @@
+# Every target sets up what it needs. PyTorch and the other peers get an environment of their
+# own, because TVM imports PyTorch wherever it finds it, which is slow and takes memory.
+PYTHON ?= python3
+BIN := .venv/bin
+PEERS := .venv-peers/bin
+
+.PHONY: demo test lint format test-slow test-install bench bench-memory
+
+demo: .venv/.hub
+	$(BIN)/python tutorials/semantic_search.py
+
+test: .venv/.dev
+	$(BIN)/pytest -n auto
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.dev
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+test-slow: .venv-peers/.transformers
+	$(PEERS)/pytest -m slow tests/slow
+
+test-install:
+	PYTHON=$(PYTHON) .ci/check-install
+
+bench: .venv/.hub .venv-peers/.engines
+	$(BIN)/python -m benchmarks.encoder --peer-python $(PEERS)/python $(ARGS)
+
+bench-memory: .venv/.hub
+	$(BIN)/python -m benchmarks.encoder_memory $(ARGS)
+
+$(BIN)/python $(PEERS)/python:
+	$(PYTHON) -m venv $(@:/bin/python=)
+
+.venv/.hub: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[hub]'
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[hub,dev]'
+	touch $@ .venv/.hub
+
+.venv-peers/.transformers: pyproject.toml | $(PEERS)/python
+	$(PEERS)/pip install --quiet torch==2.13.0
+	$(PEERS)/pip install --quiet --editable '.[hub]' pytest 'transformers>=5,<6'
+	touch $@
+
+# OpenVINO runs without its one other dependency, which is a telemetry client.
+.venv-peers/.engines: .venv-peers/.transformers
+	$(PEERS)/pip install --quiet onnxruntime
+	$(PEERS)/pip install --quiet --no-deps openvino
+	touch $@
