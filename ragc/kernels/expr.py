@@ -210,6 +210,8 @@ def from_terms(terms: Terms) -> Expr:
 _MAX_TERMS = 8
 _MAX_DEGREE = 4
 
+_EXTREMES = {"maximum": max, "minimum": min}
+
 
 def _integer_arithmetic(function: str, args: tuple[Expr, ...]) -> Expr | None:
     if function == "add":
@@ -221,6 +223,8 @@ def _integer_arithmetic(function: str, args: tuple[Expr, ...]) -> Expr | None:
         degree = max(map(len, left)) + max(map(len, right))
         small = len(left) * len(right) <= _MAX_TERMS and degree <= _MAX_DEGREE
         return args[0] * args[1] if small else None
+    if function in _EXTREMES and None not in (values := [arg.value for arg in args]):
+        return const(_EXTREMES[function](values))
     if function in ("floor_divide", "remainder") and (args[1].value or 0) > 0:
         parts = _divide_exactly(args[0], args[1].value)
         return parts and parts[function == "remainder"]

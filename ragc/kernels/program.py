@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ragc.ir.node import Node
-from ragc.kernels.kernel import Kernel
+from ragc.kernels.kernel import Form, Kernel
 
 
 class Step(NamedTuple):
@@ -17,6 +17,10 @@ class Step(NamedTuple):
     output_size: tuple[int | Node, ...]
     # The kernel's arguments from position 1 on, and whether each is passed by value, as a size.
     arguments: tuple[tuple[Node, bool], ...]
+
+    @property
+    def is_guard(self) -> bool:
+        return self.kernel.form is Form.GUARD
 
     def reads(self) -> list[Node]:
         sizes = [factor for factor in self.output_size if isinstance(factor, Node)]

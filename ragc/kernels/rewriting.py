@@ -78,3 +78,56 @@ def stride(address: Expr, along: Expr) -> Expr | None:
 
 def is_contiguous(address: Expr, along: Expr) -> bool:
     return stride(address, along) is ex.const(1)
+
+
+def indices_of(*roots: Expr) -> list[Expr]:
+    return [expr for expr in walk(roots) if expr.kind is Kind.INDEX]
+
+
+def loads_along(expr: Expr, along: Expr) -> list[Expr]:
+    """The reads of memory in `expr` that move with an index."""
+    moving = walk([expr], lambda part: along in part.free)
+    return [part for part in moving if part.kind in (Kind.LOAD, Kind.PLACEHOLDER)]
+
+
+def shapes_other_loops(along: Expr, *roots: Expr) -> bool:
+    """Whether the extent of any index in `roots` depends on `along`."""
+    moving = walk(roots, lambda part: along in part.free)
+    return any(part.kind is Kind.INDEX and along in part.extent.free for part in moving)
+
+
+# Fewer elements than this do not repay a masked vector.
+_MIN_VECTOR_EXTENT = 4
+
+
+def suits_vectors(expr: Expr, along: Expr) -> bool:
+    """Whether it is possible, and likely to pay, to compute `expr` for many `along` at once."""
+    extent = along.extent.value
+    if (extent is not None and extent < _MIN_VECTOR_EXTENT) or shapes_other_loops(along, expr):
+        return False
+    # A reduction that reads along its own index is better off with the lanes there.
+    return not any(
+        not is_contiguous(load.args[0], along) and is_contiguous(load.args[0], reduction.args[0])
+        for reduction in walk([expr], lambda part: along in part.free)
+        if reduction.kind is Kind.REDUCE
+        for load in loads_along(reduction, along)
+    )
+
+
+def invariants(roots: Iterable[Expr], bound: frozenset[Expr]) -> list[Expr]:
+    """The largest parts of `roots` that depend only on the indices in `bound`."""
+    found: dict[Expr, None] = {}
+
+    @cache
+    def visit(expr: Expr, bound: frozenset[Expr]) -> None:
+        if expr.free <= bound:
+            found[expr] = None
+            return
+        if expr.kind is Kind.REDUCE:
+            bound -= {expr.args[0]}
+        for arg in expr.args:
+            visit(arg, bound)
+
+    for root in roots:
+        visit(root, bound)
+    return list(found)

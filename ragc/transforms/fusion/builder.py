@@ -38,11 +38,8 @@ def build_step(root: Node, stored: Container[Node]) -> Step:
     address = reader.address(root.axes, at) if form is Form.STORE else ex.const(0)
     loops = [index for index in at if index.kind is Kind.INDEX]
     nest = Nest(loops, [address, *values], list(reader.row_starts))
-    if form is Form.GUARD:
-        # A guard reports the position of a failure, axis by axis.
-        nest = nest._replace(body=[*nest.body, *at])
-    else:
-        nest = flatten(nest)
+    # A guard keeps its loops, to report the position of a failure axis by axis.
+    nest = nest._replace(body=[*nest.body, *at]) if form is Form.GUARD else flatten(nest)
 
     arguments: dict[tuple[Node, bool], Argument] = {}
 

@@ -1,0 +1,1 @@
+"""The pipeline from a graph to machine code."""

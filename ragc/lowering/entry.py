@@ -1,0 +1,120 @@
+"""The entry function of a program: it sizes each buffer, finds it memory, and calls the kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+
+import tvm
+from tvm import tirx as T
+
+from ragc import dtypes
+from ragc.ir.node import Node, Op
+from ragc.kernels.kernel import Kernel
+from ragc.kernels.program import Program, Step
+from ragc.limits import MAX_SIZE
+from ragc.lowering.arithmetic import multiply_sizes
+from ragc.lowering.code import Code, address_in, read
+from ragc.lowering.function import Functions
+from ragc.lowering.slots import assign_slots
+from ragc.lowering.values import Value, integer
+from ragc.runtime import abi
+from ragc.runtime.abi import Context, Status
+
+# LLVM's time grows faster than the length of a function, so long programs are cut into parts.
+_STEPS_PER_PART = 16
+
+
+class Frame:
+    """Where a program keeps its values: a cell for each, and a slot for each in scratch."""
+
+    def __init__(self, program: Program) -> None:
+        values = [*program.given(), *(step.output for step in program.steps if not step.is_guard)]
+        self.cell_of = {node: cell for cell, node in enumerate(values)}
+        self.slot_of = assign_slots(program)
+        self.guards = [step for step in program.steps if step.is_guard]
+        self.number_of_guard = {step.output: number for number, step in enumerate(self.guards)}
+
+
+def entry_function(program: Program, frame: Frame, symbols: Mapping[Kernel, str]) -> Functions:
+    entry = _Part(frame, symbols)
+    parts: dict[tvm.ir.GlobalVar, T.PrimFunc] = {}
+    for start in range(0, len(program.steps), _STEPS_PER_PART):
+        part = _Part(frame, symbols)
+        part.run(program.steps[start : start + _STEPS_PER_PART])
+        name = tvm.ir.GlobalVar(f"part{len(parts)}")
+        parts[name] = part.function()
+        entry.code.run(tvm.ir.Call(name, entry.parameters, ret_ty="int32"))
+        entry.leave_on_failure()
+    return Functions(entry.function(), parts)
+
+
+class _Part:
+    def __init__(self, frame: Frame, symbols: Mapping[Kernel, str]) -> None:
+        self.frame = frame
+        self.symbols = symbols
+        self.code = Code()
+        self.parameters = [T.Var("frame", "int64"), T.Var("context", "int64")]
+        self.cells = self.code.view(self.parameters[0], "int64", "frame")
+        self.context = self.code.view(self.parameters[1], "int64", "context")
+        self.slots = self.code.view(read(self.context, Context.SLOTS), "int64", "slots")
+
+    def function(self) -> T.PrimFunc:
+        self.code.leave()
+        return T.PrimFunc(self.parameters, self.code.finish(), ret_type=tvm.ir.PrimType("int32"))
+
+    def leave_on_failure(self) -> None:
+        with self.code.when(T.NE(read(self.context, Context.STATUS), integer(Status.OK))):
+            self.code.leave()
+
+    def run(self, steps: Sequence[Step]) -> None:
+        code = self.code
+        arguments = code.local(1 + max(len(step.arguments) for step in steps), "int64", "arguments")
+        for step in steps:
+            size = self._bytes(step)
+            if step.is_guard:
+                code.write(arguments, 0, self.frame.number_of_guard[step.output])
+            else:
+                code.write(arguments, 0, self._allocate(step.output, size))
+            for position, (node, by_value) in enumerate(step.arguments, start=1):
+                code.write(arguments, position, self._size(node) if by_value else self._cell(node))
+            # An empty result can still have a very long axis to loop over.
+            with code.when(size > 0):
+                symbol = self.symbols[step.kernel]
+                code.run(T.call_packed(symbol, address_in(arguments), self.parameters[1]))
+            self.leave_on_failure()
+
+    def _cell(self, node: Node) -> Value:
+        return read(self.cells, self.frame.cell_of[node])
+
+    def _size(self, size: int | Node) -> Value:
+        if isinstance(size, int):
+            return integer(min(size, MAX_SIZE))
+        if size.op is Op.DIM and not size.axes:
+            return self._cell(size)
+        return read(self.code.view(self._cell(size), "int64", "size"), 0)
+
+    def _bytes(self, step: Step) -> Value:
+        factors = [*step.output_size, dtypes.size_of(step.output.dtype)]
+        sizes = [self.code.let(self._size(factor)) for factor in factors]
+        return reduce(lambda left, right: self.code.let(multiply_sizes(left, right)), sizes)
+
+    def _allocate(self, node: Node, size: Value) -> Value:
+        cell, slot = self.frame.cell_of[node], self.frame.slot_of.get(node)
+        if slot is None:
+            self._ask_runtime(abi.ALLOCATE_RESULT, cell, size, cell)
+        else:
+            self.code.write(self.cells, cell, read(self.slots, 2 * slot))
+            with self.code.when(size > read(self.slots, 2 * slot + 1)):
+                self._ask_runtime(abi.GROW_SLOT, slot, size, cell)
+        return self._cell(node)
+
+    def _ask_runtime(self, function: str, number: int, size: Value, cell: int) -> None:
+        code = self.code
+        call = T.call_intrin("int64", "tirx.tvm_call_packed", function, integer(number), size)
+        address = code.let(call)
+        code.write(self.cells, cell, address)
+        with code.when(T.EQ(address, integer(0))):
+            code.write(self.context, Context.DETAILS, size)
+            code.write(self.context, Context.STATUS, Status.OUT_OF_MEMORY)
+            code.leave()

@@ -1,0 +1,60 @@
+"""The function of a kernel. It takes the addresses of its int64 arguments and of the context."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import tvm
+from tvm import tirx as T
+
+from ragc.kernels.expr import Kind
+from ragc.kernels.kernel import Argument, Kernel
+from ragc.kernels.rewriting import walk
+from ragc.lowering.code import Code, read
+from ragc.lowering.evaluator import Evaluator
+from ragc.lowering.values import Value
+from ragc.runtime.abi import Context, Status
+
+
+class Functions(NamedTuple):
+    """A public function, and the private ones that it calls."""
+
+    public: T.PrimFunc
+    private: Mapping[tvm.ir.GlobalVar, T.PrimFunc]
+
+    def module(self, name: str) -> tvm.IRModule:
+        public = self.public.with_attr("global_symbol", name)
+        return tvm.IRModule({**self.private, tvm.ir.GlobalVar(name): public})
+
+
+class KernelFunction:
+    """The start of a function that can evaluate a kernel's expressions."""
+
+    def __init__(self, kernel: Kernel, lanes: int = 1) -> None:
+        self.code = Code()
+        self.evaluator = Evaluator(self.code, lanes)
+        self.parameters = [T.Var("arguments", "int64"), T.Var("context", "int64")]
+        arguments = self.code.view(self.parameters[0], "int64", "arguments")
+        self.context = self.code.view(self.parameters[1], "int64", "context")
+        self.first_argument = self.code.let(read(arguments, 0))
+        for expr in walk([*kernel.loops, *kernel.values, kernel.address, kernel.elements_before]):
+            if isinstance(expr.attr, Argument) and expr.attr not in self.evaluator.sources:
+                name = f"a{expr.attr.position}"
+                source = self.code.let(read(arguments, expr.attr.position), name)
+                if expr.kind is Kind.LOAD:
+                    source = self.code.view(source, expr.dtype, name)
+                self.evaluator.sources[expr.attr] = source
+
+    def fail(self, status: Status, *details: Value) -> None:
+        for position, detail in enumerate(details):
+            self.code.write(self.context, Context.DETAILS + position, detail)
+        self.code.write(self.context, Context.STATUS, status)
+        self.leave()
+
+    def leave(self) -> None:
+        self.code.leave()
+
+    def function(self) -> T.PrimFunc:
+        self.leave()
+        return T.PrimFunc(self.parameters, self.code.finish(), ret_type=tvm.ir.PrimType("int32"))

@@ -1,0 +1,145 @@
+"""The loop of a reduction, with an accumulator in a register for each point of a tile."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING
+
+from tvm import tirx as T
+
+from ragc import dtypes
+from ragc.ir.functions import neutral
+from ragc.kernels.expr import Expr, Kind
+from ragc.kernels.rewriting import suits_vectors
+from ragc.lowering import arithmetic
+from ragc.lowering.code import Code, Variable
+from ragc.lowering.points import Lanes, Point, vector_index, vectors
+from ragc.lowering.values import (
+    Value,
+    constant,
+    converted,
+    fma,
+    lanes_of,
+    like,
+    minimum,
+    quotient,
+    static_value,
+    steps_over,
+    widened,
+    width_of,
+)
+
+if TYPE_CHECKING:
+    from ragc.lowering.evaluator import Evaluator
+
+# A float32 sum moves its total into float64 after this many terms, so long ones do not drift.
+_BLOCK = 256
+# A dot product of a fixed size, as in a matrix product, may run on for this many.
+_DOT_BLOCK = 4096
+# Independent accumulators along one row, which hide the latency of the combiner.
+_CHAINS = 4
+
+
+def emit_reduction(evaluator: Evaluator, reduction: Expr, tile: Sequence[Point]) -> list[Value]:
+    """The reduction's value at each point. The points agree on its extent."""
+    index, body = reduction.args
+    extent = evaluator.value(index.extent, tile[0])
+    evaluator.hoist([body], tile)
+    across = vector_index(reduction.free, tile[0])
+    if across is None and evaluator.lanes > 1 and suits_vectors(body, index):
+        return [_along_lanes(evaluator, reduction, extent, point) for point in tile]
+    width = 1 if across is None else tile[0][across].width
+    totals = _Accumulators(evaluator, reduction, len(tile), width)
+
+    def step(position: Value) -> None:
+        here = Lanes(position)
+        totals.add([{**point, index: here} for point in tile])
+
+    totals.repeat(extent, step)
+    return totals.values()
+
+
+def _along_lanes(evaluator: Evaluator, reduction: Expr, extent: Value, point: Point) -> Value:
+    """One reduction, a vector of terms at a time, and then across the vector."""
+    code, width, index = evaluator.code, evaluator.lanes, reduction.args[0]
+    known_extent = static_value(extent)
+    whole_vectors = (known_extent or 0) // width
+    chains = max(c for c in range(1, _CHAINS + 1) if whole_vectors % c == 0) if whole_vectors else 1
+    totals = _Accumulators(evaluator, reduction, chains, width)
+    steps = code.let(quotient(extent, chains * width))
+
+    def step(position: Value) -> None:
+        run = vectors(position * (chains * width), chains, width)
+        totals.add([{**point, index: lanes} for lanes in run])
+
+    totals.repeat(steps, step)
+    if known_extent is None or known_extent % width:
+        done = code.let(steps * (chains * width))
+        with code.when(done < extent):
+            totals.add([{**point, index: Lanes(done, width, extent - 1)}])
+    total = reduce(totals.combined, totals.values())
+    while (half := width_of(total) // 2) > 0:
+        halves = (code.let(lanes_of(total, range(start, start + half))) for start in (0, half))
+        total = totals.combined(*halves)
+    return total
+
+
+class _Accumulators:
+    def __init__(self, evaluator: Evaluator, reduction: Expr, count: int, width: int) -> None:
+        self.evaluator = evaluator
+        self.code: Code = evaluator.code
+        self.combiner: str = reduction.attr
+        self.index, self.body = reduction.args
+        self.width = width
+        self.neutral = constant(neutral(self.combiner, reduction.dtype), reduction.dtype, width)
+        self.totals = [self.code.variable(self.neutral, "total") for _ in range(count)]
+        self.is_float_sum = self.combiner == "add" and reduction.dtype in dtypes.FLOATS
+        is_product = self.body.kind is Kind.APPLY and self.body.attr == "multiply"
+        self.is_dot = self.is_float_sum and is_product
+
+    def values(self) -> list[Value]:
+        return [total.get() for total in self.totals]
+
+    def combined(self, left: Value, right: Value) -> Value:
+        return self.code.let(arithmetic.apply(self.code, self.combiner, left, right))
+
+    def add(self, tile: Sequence[Point]) -> None:
+        """Takes the term at each point into the accumulator of the same position."""
+        self.evaluator.reduce_together(self.body, tile)
+        for total, point in zip(self.totals, tile, strict=False):
+            parts = self.body.args if self.is_dot else [self.body]
+            terms = [widened(self.evaluator.value(part, point), self.width) for part in parts]
+            before = total.get()
+            after = (
+                fma(terms[0], terms[1], before) if self.is_dot else self.combined(before, *terms)
+            )
+            mask = point[self.index].mask()
+            total.set(after if mask is None else T.Select(mask, after, before))
+
+    def repeat(self, steps: Value, step: Callable[[Value], None]) -> None:
+        known_steps = static_value(steps)
+        is_short = known_steps is not None and known_steps <= (
+            _DOT_BLOCK if self.is_dot else _BLOCK
+        )
+        if is_short or not self.is_float_sum or self.body.dtype != "float32":
+            with self.code.loop(0, steps, "k") as position:
+                step(position)
+            return
+        code, zero = self.code, constant(0.0, "float64", self.width)
+        pairs = [(total, code.variable(zero, "wide")) for total in self.totals]
+        with code.loop(0, steps_over(steps, _BLOCK), "block") as block:
+            # Most rows are one block long, and never touch the wide totals.
+            with code.when(block > 0):
+                for total, wide in pairs:
+                    wide.set(_wide_sum(wide, total))
+                    total.set(like(total.current, 0.0))
+            with code.loop(block * _BLOCK, minimum((block + 1) * _BLOCK, steps), "k") as position:
+                step(position)
+        with code.when(steps > _BLOCK):
+            for total, wide in pairs:
+                total.set(converted(_wide_sum(wide, total), "float32"))
+
+
+def _wide_sum(wide: Variable, total: Variable) -> Value:
+    return T.Add(wide.current, converted(total.current, "float64"))

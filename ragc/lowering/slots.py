@@ -1,0 +1,50 @@
+"""Assigns each intermediate value a scratch slot, which is used again once the value is dead."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ragc import dtypes
+from ragc.ir.node import Node
+from ragc.kernels.program import Program, Step
+
+
+class _Size(NamedTuple):
+    """A number of bytes, as a constant times sizes that only a call knows."""
+
+    unknown: frozenset[Node]
+    known: int
+
+
+def assign_slots(program: Program) -> dict[Node, int]:
+    """Slots grow to whatever they are given, so each value goes where it wastes the least."""
+    last_use = {node: step for step in program.steps for node in (step.output, *step.reads())}
+    results = set(program.results)
+    slot_of: dict[Node, int] = {}
+    sizes: dict[int, _Size] = {}
+    free: list[int] = []
+    for step in program.steps:
+        if step.output not in results and not step.is_guard:
+            size = _size_of(step)
+            # Among equals, the slot freed last is the most likely to be in cache.
+            slot = min(reversed(free), key=lambda s: _misfit(sizes[s], size), default=len(sizes))
+            if slot in sizes:
+                free.remove(slot)
+                if sizes[slot].unknown == size.unknown:
+                    size = size._replace(known=max(size.known, sizes[slot].known))
+            slot_of[step.output], sizes[slot] = slot, size
+        for node in dict.fromkeys([step.output, *step.reads()]):
+            if node in slot_of and last_use[node] is step:
+                free.append(slot_of[node])
+    return slot_of
+
+
+def _size_of(step: Step) -> _Size:
+    known = math.prod(factor for factor in step.output_size if isinstance(factor, int))
+    unknown = frozenset(factor for factor in step.output_size if isinstance(factor, Node))
+    return _Size(unknown, known * dtypes.size_of(step.output.dtype))
+
+
+def _misfit(slot: _Size, value: _Size) -> tuple[bool, bool, int]:
+    return slot.unknown != value.unknown, slot.known < value.known, abs(slot.known - value.known)

@@ -1,0 +1,1 @@
+"""Rules, which give a kernel record its loops, tiles and threads."""

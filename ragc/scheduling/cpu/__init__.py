@@ -1,0 +1,7 @@
+"""The fast rules for processors with vectors, in the order that they are tried."""
+
+from ragc.scheduling.cpu.matmul import MATMUL
+from ragc.scheduling.cpu.rows import ROWS
+from ragc.scheduling.cpu.streaming import STREAMING
+
+RULES = (STREAMING, MATMUL, ROWS)

@@ -1,0 +1,108 @@
+"""The rule for maps, gathers and row reductions: all the passes over a row, in vectors.
+
+    for each row, shared among threads by elements:
+        fill the stages and run the reductions that the whole row shares
+        for the last loop, a tile of vectors at a time, then a masked vector at a time:
+            run the reductions across the tile, and store
+
+Where a reduction reads along its own index, the lanes go there and the last loop is scalar.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from ragc.kernels import expr as ex
+from ragc.kernels.expr import Expr
+from ragc.kernels.kernel import Form, Kernel
+from ragc.kernels.rewriting import reductions, suits_vectors
+from ragc.lowering.function import Functions
+from ragc.lowering.points import Lanes, Point, vectors
+from ragc.lowering.values import Buffer, Value, integer, quotient, static_value, steps_over
+from ragc.lowering.worker import Worker
+from ragc.scheduling.cpu.nest import Nest
+from ragc.scheduling.cpu.stages import Stage, staged
+from ragc.scheduling.cpu.tasks import repays_threads, shares, spans
+from ragc.scheduling.rule import Declined, Processor, Rule
+
+# A dense row shorter than this is never split between threads.
+_LONG_ROW = 1024
+
+Span = tuple[Value, Value] | None
+
+
+class Knobs(NamedTuple):
+    # The most vectors of results that one pass of a reduction keeps in registers.
+    vectors: int
+
+
+def schedule(kernel: Kernel, processor: Processor, knobs: Knobs) -> Functions | Declined:
+    if kernel.form is not Form.STORE:
+        return Declined(f"the kernel's form is {kernel.form}")
+    if not kernel.loops and not reductions(kernel.value):
+        return Declined("the kernel computes one scalar")
+    value, stages = staged(kernel.value, frozenset(kernel.loops[:-1]))
+    worker = Worker(kernel, processor.lanes, len(stages))
+
+    def fill(buffer: Buffer, stage: Stage, point: Point) -> None:
+        for tile in _sweep(worker, stage.value, stage.along, point, None, knobs):
+            worker.evaluator.store(buffer, stage.value.dtype, stage.address, stage.value, tile)
+
+    nest = Nest(worker, [value, kernel.address], stages, fill)
+    with _rows(worker, nest) as (point, span):
+        loops = kernel.loops
+        for tile in _sweep(worker, value, loops[-1], point, span, knobs) if loops else [[point]]:
+            worker.evaluator.store(worker.output, kernel.dtype, kernel.address, value, tile)
+    return worker.functions(repays_threads(kernel))
+
+
+@contextmanager
+def _rows(worker: Worker, nest: Nest) -> Iterator[tuple[Point, Span]]:
+    """All loops but the last, and the part of that to run, where it is not the whole."""
+    loops = worker.kernel.loops
+    nest.settle({})
+    if not loops:
+        yield {}, None
+        return
+    if len(loops) == 1:
+        with spans(worker, worker.evaluator.value(loops[0].extent, {})) as span:
+            yield {}, span
+        return
+    # Each part of a split row would repeat the row's own work.
+    is_short = len(loops) == 2 and (loops[1].extent.value or _LONG_ROW) < _LONG_ROW
+    splits = not is_short and not nest.has_work_at(loops[0])
+    with shares(worker, loops[0], loops[1].extent if splits else ex.const(1)) as share:
+        part = (share.begin, share.end) if splits else None
+        with nest.loops(loops[1:-1], share.point, part) as point:
+            yield point, part if len(loops) == 2 else None
+
+
+def _sweep(
+    worker: Worker, value: Expr, along: Expr, point: Point, span: Span, knobs: Knobs
+) -> Iterator[list[Point]]:
+    """Opens the loops that cover an index, one after another, and gives the tile inside each."""
+    code, evaluator = worker.code, worker.evaluator
+    begin, end = span or (integer(0), evaluator.value(along.extent, point))
+    evaluator.hoist([value], [point])
+    if not suits_vectors(value, along):
+        with code.loop(begin, end) as position:
+            yield [{**point, along: Lanes(position)}]
+        return
+    width, count = evaluator.lanes, 1
+    if any(along in reduction.free for reduction in reductions(value)):
+        whole_vectors = (static_value(end - begin) or knobs.vectors * width) // width
+        count = max((c for c in range(1, knobs.vectors + 1) if whole_vectors % c == 0), default=1)
+    tiles = code.let(quotient(end - begin, count * width))
+    if static_value(tiles) != 0:
+        with code.loop(0, tiles, "tile") as tile:
+            run = vectors(begin + tile * (count * width), count, width)
+            yield [{**point, along: lanes} for lanes in run]
+    done = code.let(begin + tiles * (count * width))
+    if static_value(end - done) != 0:
+        with code.loop(0, steps_over(end - done, width), "tail") as tail:
+            yield [{**point, along: Lanes(done + tail * width, width, end - 1)}]
+
+
+ROWS = Rule("rows", lambda processor: Knobs(vectors=8), schedule)

@@ -1,0 +1,145 @@
+"""Shares a kernel's loops among threads, by the elements in each row and not by rows.
+
+Work is laid along a line, and a task is a stretch of it. Stretches get shorter towards the end, so
+threads finish together even if one was held up. No result depends on where a stretch begins.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import takewhile
+from typing import NamedTuple
+
+from tvm import tirx as T
+
+from ragc.kernels import expr as ex
+from ragc.kernels.expr import Expr, Kind
+from ragc.kernels.kernel import Kernel
+from ragc.kernels.rewriting import reductions, substituter, walk
+from ragc.lowering.points import Lanes, Point
+from ragc.lowering.values import Value, converted, integer, quotient
+from ragc.lowering.worker import Worker
+
+# Scalar operations that take about as long as handing work to another thread.
+_MIN_PARALLEL_WORK = 60_000
+# What a ragged extent is taken to be where no table gives its total.
+_TYPICAL_LENGTH = 16
+# Places on the line for each element, so that even a row of one can be split.
+_RESOLUTION = 256
+
+
+class Share(NamedTuple):
+    """The parts from `begin` up to `end` of the row at `point`."""
+
+    point: Point
+    begin: Value
+    end: Value
+
+
+@contextmanager
+def spans(worker: Worker, total: Value) -> Iterator[tuple[Value, Value]]:
+    """A loop over this thread's parts of `range(total)`."""
+    code = worker.code
+    with worker.tasks() as task:
+
+        def start_of(task: Value) -> Value:
+            left = _ratio(worker.task_count - task, worker.task_count)
+            return code.let(T.Select(task > 0, total - _scaled(total, left * left), integer(0)))
+
+        begin, end = start_of(task), start_of(task + 1)
+        with code.when(begin < end):
+            yield begin, end
+
+
+@contextmanager
+def shares(worker: Worker, rows: Expr, parts: Expr) -> Iterator[Share]:
+    """A loop over this thread's rows. A long row is split between its `parts`."""
+    code, evaluator, kernel = worker.code, worker.evaluator, worker.kernel
+    before = kernel.elements_before if rows is kernel.loops[0] else ex.const(0)
+
+    def place(row: Value) -> Value:
+        return code.let((evaluator.value(before, {rows: Lanes(row)}) + row) * _RESOLUTION)
+
+    count = evaluator.value(rows.extent, {})
+    with spans(worker, place(count)) as (low, high):
+
+        def first_row_from(target: Value) -> Value:
+            below, above = code.variable(0, "below"), code.variable(count, "above")
+            with code.repeat_while(below.current < above.current):
+                middle = code.let(quotient(below.current + above.current, 2))
+                is_early = code.let(place(middle) < target)
+                below.set(T.Select(is_early, middle + 1, below.current))
+                above.set(T.Select(is_early, above.current, middle))
+            return below.get()
+
+        if parts is ex.const(1):
+            with code.loop(first_row_from(low), first_row_from(high), "row") as row:
+                yield Share({rows: Lanes(row)}, integer(0), integer(1))
+            return
+        with code.loop(first_row_from(low + 1) - 1, first_row_from(high), "row") as row:
+            point = {rows: Lanes(row)}
+            start, stop, total = place(row), place(row + 1), evaluator.value(parts, point)
+            bounds = code.variable(0, "begin"), code.variable(total, "end")
+            for bound, cut in zip(bounds, (low, high), strict=True):
+                with code.when(T.And(start < cut, cut < stop)):
+                    bound.set(_scaled(total, _ratio(cut - start, stop - start)))
+            yield Share(point, bounds[0].get(), bounds[1].get())
+
+
+@contextmanager
+def units(worker: Worker, loops: Sequence[Expr]) -> Iterator[tuple[Point, Sequence[Expr]]]:
+    """Shares as many of `loops` as are rectangular under the first, and gives those that remain.
+
+    Each unit costs a few divisions, so this is for loops round a tile or more of work.
+    """
+    first, *others = loops
+    merged = list(takewhile(lambda loop: loop.extent.free <= {first}, others))
+    count = ex.product([loop.extent for loop in merged])
+    with (
+        shares(worker, first, count) as share,
+        worker.code.loop(share.begin, share.end, "unit") as unit,
+    ):
+        yield _unravel(worker, unit, merged, share.point), others[len(merged) :]
+
+
+def _unravel(worker: Worker, unit: Value, loops: Sequence[Expr], point: Point) -> Point:
+    """`point` with the indices of the `unit`-th run of a rectangular nest."""
+    indices = dict(point)
+    for loop in reversed(loops):
+        extent = worker.evaluator.value(loop.extent, point)
+        outer = worker.code.let(quotient(unit, extent)) if loop is not loops[0] else integer(0)
+        indices[loop] = Lanes(worker.code.let(unit - outer * extent))
+        unit = outer
+    return indices
+
+
+def _ratio(part: Value, whole: Value) -> Value:
+    return converted(part, "float64") / converted(whole, "float64")
+
+
+def _scaled(count: Value, fraction: Value) -> Value:
+    return converted(converted(count, "float64") * fraction, "int64")
+
+
+def repays_threads(kernel: Kernel) -> Expr:
+    """Whether a call has enough work, by an estimate that is cheap to compute."""
+    if not kernel.loops:
+        return ex.const(False, "bool")
+    first, *others = kernel.loops
+    rows = substituter({first: first.extent})(kernel.elements_before) + first.extent
+    ragged = 1 if kernel.elements_before.free else _TYPICAL_LENGTH
+
+    def times(work: Expr, extent: Expr) -> Expr:
+        return ex.apply("multiply_sizes", work, ragged if extent.free else extent)
+
+    def cost(expr: Expr) -> Expr:
+        work = ex.const(len(walk([expr], lambda part: part.kind is not Kind.REDUCE)) // 2 + 1)
+        # The deepest reduction stands for them all, which keeps this linear in their number.
+        inner = max(reductions(expr), key=lambda r: len(walk([r])), default=None)
+        return work if inner is None else work + times(cost(inner.args[1]), inner.args[0].extent)
+
+    work = times(cost(kernel.value), rows)
+    for loop in others:
+        work = times(work, loop.extent)
+    return ex.apply("less", _MIN_PARALLEL_WORK, work)
