@@ -1,0 +1,5 @@
+"""Pretrained models, written in ragc's public operations."""
+
+from ragc.models import bert
+
+__all__ = ["bert"]

@@ -1,0 +1,75 @@
+"""Finds a model's files, in a folder or on the Hugging Face hub."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from ragc.errors import ModelError
+from ragc.models.extras import import_extra
+
+
+class ModelFiles(ABC):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @abstractmethod
+    def find(self, filename: str) -> Path | None:
+        """The file's local path, or None if the model is known to have no such file."""
+
+    def require(self, filename: str) -> Path:
+        path = self.find(filename)
+        if path is None:
+            raise ModelError(f"{self.name} has no {filename}")
+        return path
+
+
+def open_model(name_or_folder: str | os.PathLike[str]) -> ModelFiles:
+    name = os.fspath(name_or_folder)
+    if os.path.isdir(name):
+        return _Folder(name)
+    is_path = not isinstance(name_or_folder, str) or name.startswith((".", "~", os.sep))
+    if is_path or os.path.exists(name):
+        raise ModelError(f"{name} is not a model's folder")
+    return _HubRepository(name)
+
+
+class _Folder(ModelFiles):
+    def find(self, filename: str) -> Path | None:
+        path = Path(self.name, filename)
+        # A dangling link is a broken file, which must not pass for an absent setting.
+        return path if os.path.lexists(path) else None
+
+
+class _HubRepository(ModelFiles):
+    """Fetches files one by one, so an unsupported model is refused before its weights arrive."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._hub = import_extra("huggingface_hub", "hub")
+        self._commit: str | None = None
+        # The cache names a snapshot's folder after its commit. All files then come from that one.
+        self._commit = self.require("config.json").parent.name
+
+    def find(self, filename: str) -> Path | None:
+        if self._commit is not None and self._cached_as_absent(filename):
+            return None
+        errors = self._hub.errors
+        try:
+            return Path(self._hub.hf_hub_download(self.name, filename, revision=self._commit))
+        except errors.RemoteEntryNotFoundError:
+            return None
+        except errors.GatedRepoError as error:
+            raise ModelError(f"{self.name} is gated: get access, then `hf auth login`") from error
+        except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
+            raise ModelError(f"{self.name} is neither a folder nor a model on the hub") from error
+        except Exception as error:  # The client lets its HTTP library's own errors through.
+            raise ModelError(
+                f"{self.name} is not a folder, and its {filename} cannot be fetched from the hub: "
+                f"{error.__cause__ or error}"
+            ) from error
+
+    def _cached_as_absent(self, filename: str) -> bool:
+        entry = self._hub.try_to_load_from_cache(self.name, filename, revision=self._commit)
+        return entry is self._hub._CACHED_NO_EXIST

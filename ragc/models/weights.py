@@ -1,0 +1,50 @@
+"""Turns the tensors of a safetensors file into float32 parameters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (gives NumPy the bfloat16 that safetensors asks it for)
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+import ragc as rc
+from ragc.errors import ModelError
+from ragc.models.files import ModelFiles
+
+_FILENAME = "model.safetensors"
+_FLOATS = ("BF16", "F16", "F32", "F64")
+
+
+class Weights:
+    """Reads only the tensors that are asked for, so a task's head costs nothing."""
+
+    def __init__(self, files: ModelFiles) -> None:
+        self._origin = f"{files.name}: {_FILENAME}"
+        path = files.require(_FILENAME)
+        try:
+            # Tensors are copied either way, and a mapping would hold each in memory twice.
+            self._file: Any = safe_open(path, framework="numpy", backend="pread")
+        except (OSError, SafetensorError) as error:
+            raise ModelError(f"{self._origin} cannot be read: {error}") from error
+        self._keys = {_plain_name(key): key for key in self._file.offset_keys()}
+
+    def parameter(self, name: str, *shape: int) -> Any:
+        if name not in self._keys:
+            raise ModelError(f"{self._origin} has no tensor {name}")
+        key = self._keys[name]
+        stored = self._file.get_slice(key)
+        if (found := tuple(stored.get_shape())) != shape:
+            raise ModelError(f"{self._origin}: {key} has shape {found}; config.json needs {shape}")
+        if stored.get_dtype() not in _FLOATS:
+            raise ModelError(f"{self._origin}: {key} is {stored.get_dtype()}, not a float tensor")
+
+        values = self._file.get_tensor(key).astype(np.float32, copy=False)
+        values.flags.writeable = False  # so that the parameter need not copy it
+        return rc.parameter(name, values)
+
+
+def _plain_name(key: str) -> str:
+    """Drops the prefix of a model saved with a head, and renames TensorFlow's layer norm."""
+    name = key.removeprefix("bert.")
+    return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
