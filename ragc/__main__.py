@@ -1,0 +1,3 @@
+from ragc.cli import main
+
+main()

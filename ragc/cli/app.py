@@ -1,0 +1,52 @@
+"""Lists the commands, and turns each way that they can end into a status and at most one line."""
+
+import os
+import signal
+import sys
+from types import FrameType
+from typing import NoReturn
+
+import typer
+
+from ragc.cli.embed import embed
+from ragc.errors import RagcError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(embed)
+
+
+@app.callback()
+def _root() -> None:
+    """Compiles computations on ragged data to native code that does no work on padding."""
+
+
+class _Stopped(BaseException):
+    """A signal, raised so that the stack unwinds and unfinished files are removed."""
+
+    def __init__(self, number: int) -> None:
+        self.signal = signal.Signals(number)
+
+
+def main() -> NoReturn:
+    # The hub's client logs every retry of a failure that we report once.
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _stop)
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="ragc", standalone_mode=False))
+    except RagcError as error:
+        _fail(error.cause, status=1)
+    except typer.TyperException as error:
+        _fail(f"{error.format_message()} (see --help)", status=2)
+    except _Stopped as stop:
+        _fail(f"stopped by {stop.signal.name}", status=128 + stop.signal)
+
+
+def _stop(number: int, _frame: FrameType | None) -> NoReturn:
+    raise _Stopped(number)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print("ragc:", *filter(None, message.splitlines()), file=sys.stderr)
+    sys.exit(status)
