@@ -1,0 +1,1 @@
+"""Benchmarks of ragc beside its peers. Run them from the checkout, on Linux."""

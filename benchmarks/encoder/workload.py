@@ -1,0 +1,33 @@
+"""The three sets of texts, and the arithmetic that embedding them takes."""
+
+import os
+from pathlib import Path
+
+Rows = list[list[int]]
+
+SET_SIZES = {"questions": 256, "sentences": 128, "passages": 64}
+
+
+def text_file(name: str) -> Path:
+    return Path(os.environ.get("RAGC_DATA", "../shared/data"), "text", f"squad_{name}.txt")
+
+
+def missing_data() -> str | None:
+    """Why the sets cannot be read, if they cannot."""
+    if all(text_file(name).is_file() for name in SET_SIZES):
+        return None
+    return (
+        "RAGC_DATA names no folder with the SQuAD texts; docs/development.md says how to get them"
+    )
+
+
+def read_set(name: str) -> list[str]:
+    return text_file(name).read_text(encoding="utf-8").splitlines()[: SET_SIZES[name]]
+
+
+def flops(rows: Rows) -> int:
+    """The multiplies and adds of the six layers' matrix products, with no padding."""
+    layers, width, inner_width = 6, 384, 1536
+    per_token = layers * 2 * (4 * width * width + 2 * width * inner_width)
+    per_pair = layers * 2 * 2 * width
+    return sum(per_token * len(row) + per_pair * len(row) ** 2 for row in rows)

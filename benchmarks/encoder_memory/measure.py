@@ -1,0 +1,47 @@
+"""What runs inside each measured process. The ids are random, since only lengths matter."""
+
+from typing import Any
+
+import numpy as np
+
+from benchmarks.encoder.contenders import Ragc
+from benchmarks.machine import peak_bytes, reset_peak, resident_bytes
+
+_LONGEST_ROW = 256
+_IDS = 1000
+
+
+def peak_of_one_batch(rows: int, length: int) -> tuple[int, int]:
+    """Bytes at rest, and at the peak of one call."""
+    encoder = _warm_encoder()
+    batch = _batch(encoder, [length] * rows)
+    reset_peak()
+    at_rest = resident_bytes()
+    encoder(batch)
+    return at_rest, peak_bytes()
+
+
+def sizes_over_batches(count: int) -> list[tuple[int, int]]:
+    """Resident and peak bytes after each batch. The batches hold 1 to `count` tokens, shuffled."""
+    encoder, random = _warm_encoder(), np.random.default_rng(0)
+    reset_peak()
+    sizes = []
+    for tokens in random.permutation(count) + 1:
+        lengths: list[int] = []
+        while left := tokens - sum(lengths):
+            lengths.append(min(left, random.integers(1, _LONGEST_ROW + 1)))
+        encoder(_batch(encoder, lengths))
+        sizes.append((resident_bytes(), peak_bytes()))
+    return sizes
+
+
+def _warm_encoder() -> Ragc:
+    """One that has touched its weights and started its threads."""
+    encoder = Ragc()
+    encoder(_batch(encoder, [8] * 4))
+    return encoder
+
+
+def _batch(encoder: Ragc, lengths: list[int]) -> Any:
+    random = np.random.default_rng(0)
+    return encoder.prepare([random.integers(_IDS, size=length).tolist() for length in lengths])
