@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ragc.errors import DTypeError
+from ragc.errors import DTypeError, RangeError
 
 Scalar = bool | int | float
 
@@ -52,3 +52,29 @@ def to_bits(value: Scalar, dtype: str) -> bytes:
 def from_bits(bits: bytes, dtype: str) -> Scalar:
     value: Scalar = np.frombuffer(bits, dtype)[0].item()
     return value
+
+
+def promote(*names: str) -> str:
+    """NumPy's common dtype, but that an integer which meets a float takes that float's dtype."""
+    floats = [name for name in names if name in FLOATS]
+    return name_of(np.result_type(*(floats or names)))
+
+
+def of_scalar(value: Scalar) -> str:
+    """The dtype that holds a Python scalar without loss."""
+    if isinstance(value, bool):
+        return "bool"
+    if isinstance(value, float):
+        return "float64"
+    check_fits(value, "int64")
+    return "int64"
+
+
+def check_fits(value: Scalar, dtype: str) -> None:
+    if dtype in INTEGERS and not lowest(dtype) <= value <= highest(dtype):
+        raise RangeError(f"{value} does not fit {dtype}")
+
+
+def kind(dtype: str) -> int:
+    """Orders bool, integers and floats. A Python scalar converts to its own kind or a later one."""
+    return 2 if dtype in FLOATS else int(dtype != "bool")

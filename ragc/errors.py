@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from types import FrameType
 from typing import NamedTuple
@@ -44,6 +44,18 @@ def at_site(site: Site | None) -> Iterator[None]:
         yield
     finally:
         current_site.reset(token)
+
+
+def public_call(operation: str) -> AbstractContextManager[None]:
+    """Attributes the block to the user's line, unless an outer call has claimed it."""
+    return at_site(current_site.get() or caller_site(operation))
+
+
+def in_row(position: Sequence[int]) -> str:
+    """How a message ends that points into an array."""
+    if not position:
+        return ""
+    return f", in row {position[0]}" + (f" at {tuple(position)}" if len(position) > 1 else "")
 
 
 class RagcError(Exception):
@@ -106,3 +118,7 @@ class FileError(RagcError, OSError):
 
 class MissingExtraError(RagcError, ImportError):
     """An optional dependency is not installed."""
+
+
+class RetraceWarning(UserWarning):
+    """A jitted function is traced again and again."""

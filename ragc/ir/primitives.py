@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ragc import dtypes
-from ragc.errors import RagcError
+from ragc.errors import RagcError, in_row
 from ragc.ir.axes import closure, identity, moved, relative_to, select
 from ragc.ir.functions import FUNCTIONS
 from ragc.ir.node import Axes, Axis, AxisMap, Node, Op, Symbol, Type, axis_of, make
@@ -52,12 +52,7 @@ class Failure(NamedTuple):
 
     def message(self, found: int, expected: int, position: Sequence[int] = ()) -> str:
         before, between, after = self.words
-        text = f"{before}{found}{between}{expected}{after}"
-        if not position:
-            return text
-        return f"{text}, in row {position[0]}" + (
-            f" at {tuple(position)}" if len(position) > 1 else ""
-        )
+        return f"{before}{found}{between}{expected}{after}{in_row(position)}"
 
 
 def whole(node: Node) -> Operand:
@@ -105,9 +100,9 @@ def map_(function: str, operands: Sequence[Operand], axes: Axes, dtype: str | No
     dtype = dtype or ("bool" if spec.gives_bool else operand_dtype)
     if function == "cast" and dtype == operand_dtype:
         function = "copy"
-    if function == "copy" and operands[0] == whole(operands[0].node):
-        if operands[0].node.axes == axes:
-            return operands[0].node
+    first = operands[0]
+    if function == "copy" and first == whole(first.node) and first.node.axes == axes:
+        return first.node
     # Extents are compared by identity, so integer arithmetic is kept in a normal form.
     if operand_dtype == "int64":
         folded = _fold(function, operands)

@@ -1,0 +1,143 @@
+"""The symbolic graph, and compiling it ahead of time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from ragc.api.array import RaggedNDArray
+from ragc.api.modules import build_module, check_closed, check_precision
+from ragc.api.specializing import Specializer
+from ragc.api.splicing import splice
+from ragc.data.arguments import check_names
+from ragc.data.extents import Extent
+from ragc.data.flat import Flat
+from ragc.data.storage import wrap
+from ragc.errors import ArgumentError, CallError, DTypeError, public_call
+from ragc.ir.node import Node, Op
+from ragc.ir.printer import format_graph
+from ragc.ir.traversal import ordered
+from ragc.ops.promotion import strong
+from ragc.ops.tensor import Tensor, as_tensor
+from ragc.runtime.binding import check_type, converted
+from ragc.runtime.module import Module
+
+
+class Graph:
+    """Named outputs, as a function of the inputs and parameters that they were computed from.
+
+    `inputs` fixes the order of the inputs, and may hold ones that no output needs.
+    """
+
+    def __init__(self, outputs: Mapping[str, Any], inputs: Sequence[Tensor] | None = None) -> None:
+        with public_call("Graph"):
+            if not isinstance(outputs, Mapping) or not outputs:
+                raise ArgumentError("outputs must be a dict from names to traced values")
+            self._outputs = {name: strong(as_tensor(value)) for name, value in outputs.items()}
+            nodes = sorted(ordered(self._outputs.values()), key=lambda node: node.serial)
+            if inputs is None:
+                self._inputs = _by_name(node for node in nodes if node.op is Op.INPUT)
+            elif all(isinstance(x, Tensor) and x.node.op is Op.INPUT for x in inputs):
+                self._inputs = _by_name(x.node for x in inputs)
+            else:
+                raise DTypeError("inputs must be a list of what rc.input returned")
+            self._parameters = _by_name(n for n in nodes if n.op is Op.PARAMETER and n.attrs.name)
+            check_closed(self._inputs.values(), self._outputs.values())
+
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        return {name: Tensor(node) for name, node in self._inputs.items()}
+
+    @property
+    def outputs(self) -> dict[str, Tensor]:
+        return {name: Tensor(node) for name, node in self._outputs.items()}
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Each parameter's read-only array."""
+        return {name: _value_of(node) for name, node in self._parameters.items()}
+
+    def __call__(self, /, *unnamed: object, **inputs: Any) -> dict[str, Any]:
+        """The outputs: traced if any input is, and otherwise computed at once."""
+        if unnamed or not any(isinstance(value, Tensor) for value in inputs.values()):
+            return self._module(*unnamed, **inputs)
+        return self.apply({}, **inputs)
+
+    def apply(self, params: Mapping[str, Any], /, **inputs: Any) -> dict[str, Any]:
+        """As a call, with `params` in place of the parameters of those names."""
+        with public_call("graph"):
+            if not isinstance(params, Mapping):
+                raise CallError("apply takes a dict of parameters, then the inputs by name")
+            check_names(params, self._parameters, "parameter", all_needed=False)
+            check_names(inputs, self._inputs, "input")
+            named = {
+                "inputs": _typed(self._inputs, inputs),
+                "params": _typed(self._parameters, params),
+            }
+            if any(isinstance(value, Tensor) for value in (*params.values(), *inputs.values())):
+                return self._spliced(named)
+            outputs: dict[str, Any] = self._specializer(named, {})
+            return outputs
+
+    def __str__(self) -> str:
+        return format_graph(self._outputs, list(self._inputs.values()))
+
+    def __repr__(self) -> str:
+        return f"Graph(inputs={list(self._inputs)}, outputs={list(self._outputs)})"
+
+    def _spliced(self, named: dict[str, Any]) -> dict[str, Any]:
+        # Parameters are operands even when they stay, so that the outer graph has them as its own.
+        given = {node: node for node in self._parameters.values()}
+        for leaves, values in (self._inputs, named["inputs"]), (self._parameters, named["params"]):
+            given |= {leaves[name]: strong(as_tensor(value)) for name, value in values.items()}
+        results = splice(list(self._outputs.values()), given)
+        return dict(zip(self._outputs, map(Tensor, results), strict=True))
+
+    @cached_property
+    def _module(self) -> Module:
+        return build_module(self._inputs, self._outputs, None)
+
+    @cached_property
+    def _specializer(self) -> Specializer:
+        return Specializer(self._spliced)
+
+
+def compile(graph: Graph, target: str | None = None, precision: str | None = None) -> Module:
+    """Native code for `graph`. The default target is this CPU."""
+    with public_call("compile"):
+        if not isinstance(graph, Graph):
+            raise DTypeError(f"expected an rc.Graph, not a {type(graph).__name__}")
+        check_precision(precision)
+        return build_module(graph._inputs, graph._outputs, target)
+
+
+def _by_name(leaves: Iterable[Node]) -> dict[str, Node]:
+    named: dict[str, Node] = {}
+    for leaf in leaves:
+        if named.setdefault(leaf.attrs.name, leaf) is not leaf:
+            raise ArgumentError(f"two {leaf.op}s are both named {leaf.attrs.name!r}")
+    return named
+
+
+def _typed(leaves: Mapping[str, Node], values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values in the order of their leaves, each checked for its dtype and rank."""
+    typed = {}
+    for name, leaf in leaves.items():
+        if name not in values:
+            continue
+        value = values[name]
+        if isinstance(value, Tensor):
+            check_type(name, strong(value).dtype, value.ndim, leaf.dtype, leaf.rank)
+        else:
+            value = wrap(RaggedNDArray, converted(name, value, leaf.dtype, leaf.rank))
+        typed[name] = value
+    return typed
+
+
+def _value_of(parameter: Node) -> Any:
+    extents = [
+        Extent(extent if isinstance(extent, int) else extent.attrs.value, over)
+        for extent, over in parameter.axes
+    ]
+    return wrap(RaggedNDArray, Flat(parameter.attrs.value, tuple(extents)))

@@ -1,0 +1,112 @@
+"""Compiles a Python function of arrays when it is first called."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ragc.api import trees
+from ragc.api.modules import check_precision
+from ragc.api.specializing import Specializer
+from ragc.data.arguments import check_names
+from ragc.data.storage import RaggedStorage
+from ragc.errors import CallError, RagcError, RetraceWarning, caller_site, public_call
+from ragc.ops.tensor import Tensor, as_tensor, wanted_values
+
+# A few traces are ordinary: a static one, a dynamic one, one for size 1, another dtype.
+TRACES_BEFORE_WARNING = 4
+
+
+def jit(
+    f: Callable[..., Any] | None = None,
+    static_argnames: str | Sequence[str] = (),
+    dynamic: Mapping[str, Sequence[int]] | None = None,
+    donate: str | Sequence[str] = (),
+    target: str | None = None,
+    precision: str | None = None,
+) -> Callable[..., Any]:
+    """`f` as one fused graph. Arguments and results are arrays, or tuples, lists and dicts of them.
+
+    A ragged argument's batch and lengths are dynamic. A dense axis is static until its size is
+    seen to change, or `dynamic` names it. Each value of a `static_argnames` argument has a trace
+    of its own. `donate` permits results to reuse the memory of the arguments that it names.
+    """
+    if f is None:
+        return lambda f: jit(f, static_argnames, dynamic, donate, target, precision)
+    name = getattr(f, "__name__", "jit")
+    static = _names(static_argnames)
+    with public_call("jit"):
+        check_precision(precision)
+        parameters = _Parameters(f)
+        parameters.check_known([*static, *(dynamic or ()), *_names(donate)])
+
+    def warn(count: int, cause: str) -> None:
+        if count > TRACES_BEFORE_WARNING:
+            site = caller_site(name)
+            message = f"{name} is being traced again and again: {cause}"
+            warnings.warn_explicit(message, RetraceWarning, site.file, site.line, registry=warned)
+
+    warned: dict[Any, Any] = {}
+    specializer = Specializer(parameters.call, dynamic=dynamic, target=target, on_retrace=warn)
+
+    @functools.wraps(f)
+    def jitted(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            data = parameters.bind(arguments, keywords)
+            statics = {key: data.pop(key) for key in static if key in data}
+            leaves: list[Any] = []
+            structure = trees.flatten(data, leaves)
+            if wanted_values.get() is None and not any(isinstance(x, Tensor) for x in leaves):
+                return specializer(data, statics)
+            # Inside another trace or graph, the function becomes part of that.
+            return parameters.call(trees.unflatten(structure, map(_traced, leaves)) | statics)
+        except RagcError as error:
+            error.site = error.site or caller_site(name)
+            raise
+
+    return jitted
+
+
+def _names(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _traced(leaf: Any) -> Any:
+    return as_tensor(leaf) if isinstance(leaf, RaggedStorage | np.ndarray) else leaf
+
+
+class _Parameters:
+    """A function's arguments by name, those of `**keywords` among them."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise CallError(f"expected a function, not a {type(function).__name__}")
+        self._function = function
+        self._signature = inspect.signature(function)
+        parameters = self._signature.parameters.values()
+        self._keywords = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
+        self._named = [p.name for p in parameters if p.name != self._keywords]
+
+    def check_known(self, names: Sequence[str]) -> None:
+        if self._keywords is None:
+            check_names(names, self._named, "argument", all_needed=False)
+
+    def bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+        try:
+            named = self._signature.bind(*arguments, **keywords).arguments
+        except TypeError as error:
+            raise CallError(str(error)) from None
+        if self._keywords is not None:
+            named.update(named.pop(self._keywords, {}))
+        return named
+
+    def call(self, named: dict[str, Any]) -> Any:
+        bound = self._signature.bind_partial()
+        bound.arguments.update({name: named[name] for name in self._named if name in named})
+        others = {name: value for name, value in named.items() if name not in self._named}
+        return self._function(*bound.args, **bound.kwargs, **others)

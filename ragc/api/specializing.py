@@ -1,0 +1,183 @@
+"""Keeps a function's traces, and decides which dense sizes each one takes as constants."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ragc.api import trees
+from ragc.api.modules import build_module
+from ragc.api.tracing import Arguments, Place, Traced, declare, trace
+from ragc.data.arguments import axis_positions
+from ragc.errors import ArgumentError
+from ragc.ir.node import Node
+from ragc.ir.traversal import ordered
+from ragc.ops.tensor import wanted_values
+from ragc.runtime.module import Module
+
+Function = Callable[[dict[str, Any]], Any]
+
+
+class Key(NamedTuple):
+    """All that sets calls apart, but for their sizes."""
+
+    statics: tuple[tuple[str, Any], ...]
+    structure: trees.Structure
+    forms: tuple[Any, ...]
+
+
+class _Variant(NamedTuple):
+    """A trace for these `fixed` sizes, and at the `promoted` places for any size but 1."""
+
+    fixed: dict[Place, int]
+    promoted: frozenset[Place]
+    module: Module
+    structure: trees.Structure
+
+    def serves(self, arguments: Arguments) -> bool:
+        flats = arguments.flats
+        for (leaf, position), size in self.fixed.items():
+            if flats[leaf].extents[position].size != size:
+                return False
+        return all(arguments.size(place) != 1 for place in self.promoted)
+
+
+@dataclass
+class _Family:
+    """The traces for one key. A pinned axis is one whose size the function needs as an int."""
+
+    variants: list[_Variant] = field(default_factory=list)
+    changed: set[Place] = field(default_factory=set)
+    pinned: set[Place] = field(default_factory=set)
+
+
+class Specializer:
+    """Runs `function` on concrete arguments, tracing and compiling only where no trace serves."""
+
+    def __init__(
+        self,
+        function: Function,
+        *,
+        dynamic: Mapping[str, Sequence[int]] | None = None,
+        target: str | None = None,
+        on_retrace: Callable[[int, str], None] = lambda count, cause: None,
+    ) -> None:
+        self._function = function
+        self._dynamic = dynamic or {}
+        self._target = target
+        self._on_retrace = on_retrace
+        self._families: dict[Key, _Family] = {}
+        self._latest: Key | None = None
+        self._count = 0
+
+    def __call__(self, data: dict[str, Any], statics: dict[str, Any]) -> Any:
+        arguments = Arguments(data)
+        static_key = tuple([(name, _hashable(name, value)) for name, value in statics.items()])
+        key = Key(static_key, arguments.structure, arguments.forms)
+        family = self._families.get(key)
+        for variant in family.variants if family else ():
+            if variant.serves(arguments):
+                break
+        else:
+            variant = self._add(key, arguments, lambda named: self._function(named | statics))
+        return trees.unflatten(variant.structure, iter(variant.module.run(arguments.flats)))
+
+    def _add(self, key: Key, arguments: Arguments, function: Function) -> _Variant:
+        family = self._families.get(key, _Family())
+        differing = [
+            place
+            for variant in family.variants[-1:]
+            for place, size in variant.fixed.items()
+            if arguments.size(place) != size
+        ]
+        family.changed.update(differing)
+        always = self._always_dynamic(arguments)
+        candidates = {p for p in family.changed - family.pinned if arguments.size(p) != 1}
+        traced, promoted = _trace_promoting(function, arguments, always, candidates)
+        family.pinned |= candidates - promoted
+        module = build_module(traced.inputs, traced.outputs, self._target)
+        static = [p for p in arguments.dense_places() if p not in always and p not in promoted]
+        variant = _Variant(
+            {p: arguments.size(p) for p in static}, promoted, module, traced.structure
+        )
+        is_first = not family.variants
+        family.variants.append(variant)
+        self._families[key] = family
+        previous, self._latest = self._latest, key
+        self._count += 1
+        if previous is not None:
+            cause = (
+                _difference(previous, key, arguments)
+                if is_first
+                else _size_change(arguments, differing, family.pinned)
+            )
+            self._on_retrace(self._count, cause)
+        return variant
+
+    def _always_dynamic(self, arguments: Arguments) -> set[Place]:
+        """The batch of each ragged argument, and the axes that the user named."""
+        places = set()
+        for leaf, (name, *_) in enumerate(trees.paths(arguments.structure)):
+            extents = arguments.flats[leaf].extents
+            named = axis_positions(self._dynamic.get(str(name), ()), len(extents))
+            batch = sorted({position for extent in extents for position in extent.over})[:1]
+            places |= {(leaf, position) for position in (*named, *batch)}
+        return places
+
+
+def _trace_promoting(
+    function: Function, arguments: Arguments, always: set[Place], candidates: set[Place]
+) -> tuple[Traced, frozenset[Place]]:
+    """A trace with as many of `candidates` dynamic as the function allows, and those places."""
+    promoted = frozenset(candidates)
+    while True:
+        inputs = declare(arguments, always | promoted)
+        wanted: list[Node] = []
+        token = wanted_values.set(wanted)
+        traced = None
+        try:
+            traced = trace(function, arguments.structure, inputs)
+        except Exception:
+            # Making a size dynamic must not break a function that works with it static.
+            if not promoted:
+                raise
+        finally:
+            wanted_values.reset(token)
+        reached = set(ordered(wanted))
+        needed = {(leaf, p) for leaf, p in promoted if inputs[leaf].axes[p].extent in reached}
+        if traced is not None and not needed:
+            return traced, promoted
+        promoted = promoted - needed if needed else frozenset()
+
+
+def _hashable(name: str, value: Any) -> tuple[type, Any]:
+    """The type is part of it, since 1, 1.0 and True are equal but trace differently."""
+    if type(value) in (tuple, list):
+        return type(value), tuple(map(functools.partial(_hashable, name), value))
+    try:
+        hash(value)
+    except TypeError:
+        raise ArgumentError(f"{name} must be hashable, not a {type(value).__name__}") from None
+    return type(value), repr(value) if isinstance(value, float) else value
+
+
+def _difference(old: Key, new: Key, arguments: Arguments) -> str:
+    if changed := set(old.statics) ^ set(new.statics):
+        return f"the static argument {min(name for name, _ in changed)!r} has a new value"
+    if old.structure == new.structure:
+        for name, before, after in zip(arguments.names(), old.forms, new.forms, strict=True):
+            if before != after:
+                return f"{name} has a new dtype, number of axes or set of ragged axes"
+    return "the tuples, lists or dicts among the arguments have a new structure"
+
+
+def _size_change(arguments: Arguments, places: Sequence[Place], pinned: set[Place]) -> str:
+    if not places:
+        return "an axis has size 1, which is always static"
+    place = min(places, key=lambda each: each not in pinned)
+    change = f"axis {place[1]} of {arguments.names()[place[0]]} has a new size"
+    if place in pinned:
+        return f"{change}, and the function needs it as a Python int"
+    return f"{change}; name it in dynamic= to say so from the start"

@@ -1,0 +1,100 @@
+"""One trace of a Python function: its concrete arguments as inputs, and the graph that results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ragc import dtypes
+from ragc.api import trees
+from ragc.api.modules import check_closed
+from ragc.data.extents import Positions
+from ragc.data.flat import Flat, from_dense
+from ragc.data.storage import RaggedStorage, unwrap
+from ragc.errors import DTypeError
+from ragc.ir import primitives as prim
+from ragc.ir.axes import select
+from ragc.ir.node import Axis, Node, Symbol
+from ragc.ops.promotion import strong
+from ragc.ops.tensor import Tensor, as_tensor, is_python_scalar
+
+# The number of a leaf among the arguments, and the position of one of its axes.
+Place = tuple[int, int]
+
+# A leaf's dtype, whether it is a Python scalar, and what each of its axes varies with.
+Form = tuple[np.dtype[Any], bool, tuple[Positions, ...]]
+
+
+class Arguments:
+    """Concrete arguments by name, taken apart into leaves."""
+
+    def __init__(self, named: dict[str, Any]) -> None:
+        leaves: list[Any] = []
+        self.structure = trees.flatten(named, leaves)
+        self.flats: list[Flat] = []
+        forms: list[Form] = []
+        for leaf in leaves:
+            flat, weak = self._flat(leaf)
+            self.flats.append(flat)
+            forms.append((flat.buffer.dtype, weak, tuple([over for _, over in flat.extents])))
+        self.forms = tuple(forms)
+
+    def _flat(self, leaf: Any) -> tuple[Flat, bool]:
+        if isinstance(leaf, RaggedStorage):
+            return unwrap(leaf), False
+        if isinstance(leaf, np.ndarray | np.generic):
+            return from_dense(leaf), False
+        if is_python_scalar(leaf):
+            return Flat(np.array([leaf], dtypes.of_scalar(leaf)), ()), True
+        raise DTypeError(
+            f"{self.names()[len(self.flats)]} is a {type(leaf).__name__}, not an array or a "
+            "number; convert it, or name it in static_argnames"
+        )
+
+    def names(self) -> list[str]:
+        """Each leaf as the function's own code would write it."""
+        return [
+            str(name) + "".join(f"[{key!r}]" for key in keys)
+            for name, *keys in trees.paths(self.structure)
+        ]
+
+    def dense_places(self) -> Iterator[Place]:
+        for leaf, flat in enumerate(self.flats):
+            yield from ((leaf, p) for p, extent in enumerate(flat.extents) if not extent.over)
+
+    def size(self, place: Place) -> int:
+        size: int = self.flats[place[0]].extents[place[1]].size
+        return size
+
+
+class Traced(NamedTuple):
+    inputs: dict[str, Node]
+    outputs: dict[str, Node]
+    structure: trees.Structure
+
+
+def declare(arguments: Arguments, dynamic: Collection[Place]) -> list[Tensor]:
+    """An input for each leaf, with a dimension for each ragged axis and each `dynamic` one."""
+    tensors = []
+    for leaf, (name, flat) in enumerate(zip(arguments.names(), arguments.flats, strict=True)):
+        axes: list[Axis] = []
+        for position, (size, over) in enumerate(flat.extents):
+            if over or (leaf, position) in dynamic:
+                size = prim.dim(Symbol(f"{name}.shape[{position}]"), select(axes, over))
+            axes.append(Axis(size, over))
+        node = prim.input_(Symbol(name), flat.dtype, tuple(axes))
+        tensors.append(Tensor(node, weak=arguments.forms[leaf][1]))
+    return tensors
+
+
+def trace(
+    function: Callable[[dict[str, Any]], Any], structure: trees.Structure, inputs: Sequence[Tensor]
+) -> Traced:
+    leaves: list[Any] = []
+    result_structure = trees.flatten(function(trees.unflatten(structure, iter(inputs))), leaves)
+    outputs = {str(number): strong(as_tensor(leaf)) for number, leaf in enumerate(leaves)}
+    nodes = {str(number): tensor.node for number, tensor in enumerate(inputs)}
+    check_closed(nodes.values(), outputs.values())
+    return Traced(nodes, outputs, result_structure)

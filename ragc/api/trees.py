@@ -1,0 +1,49 @@
+"""Tuples, lists and dicts of values, as a hashable structure and a flat list of leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from ragc.errors import ArgumentError
+
+MAX_DEPTH = 64
+
+# _LEAF, None, or a container's type, its keys if it is a dict, and the structure of each item.
+Structure = Any
+_LEAF = "leaf"
+
+
+def flatten(tree: Any, leaves: list[Any], depth: int = 0) -> Structure:
+    """Appends the leaves of `tree` to `leaves`."""
+    if tree is None:
+        return None
+    if not isinstance(tree, tuple | list | dict):
+        leaves.append(tree)
+        return _LEAF
+    if depth > MAX_DEPTH:
+        raise ArgumentError(f"tuples, lists and dicts can be nested at most {MAX_DEPTH} deep")
+    keys, items = (tuple(tree), tree.values()) if isinstance(tree, dict) else (None, tree)
+    return type(tree), keys, tuple([flatten(item, leaves, depth + 1) for item in items])
+
+
+def unflatten(structure: Structure, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return None
+    if structure is _LEAF:
+        return next(leaves)
+    container, keys, children = structure
+    items = [unflatten(child, leaves) for child in children]
+    if keys is not None:
+        return dict(zip(keys, items, strict=True))
+    return container._make(items) if hasattr(container, "_make") else container(items)
+
+
+def paths(structure: Structure) -> Iterator[tuple[Hashable, ...]]:
+    """The keys and indices that lead to each leaf."""
+    if structure is _LEAF:
+        yield ()
+    elif structure is not None:
+        _, keys, children = structure
+        for key, child in zip(keys or range(len(children)), children, strict=True):
+            yield from ((key, *path) for path in paths(child))

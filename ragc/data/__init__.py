@@ -1,0 +1,1 @@
+"""Ragged storage: building, checking and viewing it. Nothing here computes on the elements."""

@@ -1,0 +1,162 @@
+"""Storage from what users hold: arrays, scalars and nested lists of either."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ragc import dtypes
+from ragc.data.arguments import AxisSelection, axis_positions
+from ragc.data.extents import Extent, ragged_extent, unravel
+from ragc.data.flat import Flat, from_dense
+from ragc.data.restating import restated
+from ragc.data.storage import RaggedStorage, unwrap
+from ragc.errors import ArgumentError, DTypeError, RangeError, ShapeError, in_row
+from ragc.limits import check_rank
+
+_LISTS = (list, tuple, range, RaggedStorage)
+_PYTHON_DTYPES = {bool: "bool", int: "int64", float: "float32"}
+
+
+def flat_of(data: Any) -> Flat:
+    """Shares the memory of an array, and builds anything else by `rc.array`'s rules."""
+    if isinstance(data, RaggedStorage):
+        return unwrap(data)
+    if isinstance(data, np.ndarray | np.generic):
+        return from_dense(data)
+    return from_nested(data)
+
+
+def build(data: Any, dtype: str | None, ragged: AxisSelection) -> Flat:
+    """A fresh array, with exactly the axes in `ragged` ragged if that is given."""
+    if isinstance(data, RaggedStorage | np.ndarray | np.generic):
+        buffer, extents = flat_of(data)
+        flat = Flat(_joined([buffer], dtype or dtypes.name_of(buffer.dtype)), extents)
+    else:
+        flat = from_nested(data, dtype)
+    return flat if ragged is None else _with_ragged_axes(flat, ragged, data)
+
+
+def from_nested(data: Any, dtype: str | None = None, *, same_kind: bool = False) -> Flat:
+    """With `same_kind`, floats do not become integers, nor integers bool."""
+    extents, leaves = _list_levels(data)
+    if any(issubclass(leaf_type, np.ndarray) for leaf_type in set(map(type, leaves))):
+        arrays = _as_arrays(leaves, extents)
+        found = dtypes.promote(*{dtypes.name_of(array.dtype) for array in arrays})
+        extents += _array_extents(arrays, len(extents))
+        buffer = _joined(arrays, dtype or found)
+    else:
+        found = _dtype_of_numbers(leaves, extents)
+        buffer = _numbers(leaves, dtype or found)
+    if same_kind and dtype and buffer.size and dtypes.kind(found) > dtypes.kind(dtype):
+        raise DTypeError(f"expected {dtype} values, but found {found}")
+    check_rank(len(extents))
+    return Flat(buffer, tuple(extents))
+
+
+def _list_levels(data: Any) -> tuple[list[Extent], list[Any]]:
+    """An extent for each level that holds only lists, and the items beneath the last."""
+    # Going down one path first refuses a list that holds itself before its levels multiply.
+    probe, depth = data, 0
+    while isinstance(probe, list | tuple) and probe:
+        probe, depth = probe[0], depth + 1
+        check_rank(depth)
+    extents: list[Extent] = []
+    level = [data]
+    while level and all(isinstance(item, _LISTS) for item in level):
+        lengths, over = list(map(len, level)), tuple(range(len(extents)))
+        extents.append(ragged_extent(lengths, over) if over else Extent(lengths[0]))
+        check_rank(len(extents))
+        level = list(itertools.chain.from_iterable(level))
+    return extents, level
+
+
+def _dtype_of_numbers(leaves: list[Any], extents: Sequence[Extent]) -> str:
+    found = set()
+    for leaf_type in set(map(type, leaves)):
+        python = [name for base, name in _PYTHON_DTYPES.items() if issubclass(leaf_type, base)]
+        if issubclass(leaf_type, np.number | np.bool_):
+            found.add(dtypes.name_of(leaf_type))
+        elif python:
+            found.add(python[0])
+        else:
+            where = _where(extents, list(map(type, leaves)).index(leaf_type))
+            if issubclass(leaf_type, _LISTS):
+                raise ShapeError(f"a list stands at the same depth as a number{where}")
+            raise DTypeError(f"expected numbers or arrays, but found {leaf_type.__name__}{where}")
+    return dtypes.promote(*found) if found else "float32"
+
+
+def _numbers(leaves: list[Any], dtype: str) -> np.ndarray:
+    try:
+        with np.errstate(over="ignore"):
+            return np.array(leaves, dtype)
+    except (OverflowError, ValueError) as error:
+        raise RangeError(f"a value does not fit {dtype}: {error}") from None
+
+
+def _as_arrays(leaves: list[Any], extents: Sequence[Extent]) -> list[np.ndarray]:
+    """Arrays of one rank. A bare empty row takes the dtype and the widths of the others."""
+    arrays = [leaf if isinstance(leaf, np.ndarray) else _dense(leaf) for leaf in leaves]
+    model = next((array for array in arrays if array.shape != (0,)), None)
+    if model is None:
+        model = next(leaf for leaf in leaves if isinstance(leaf, np.ndarray))
+    for place, array in enumerate(arrays):
+        if array.shape == (0,) and model.ndim:
+            arrays[place] = model[:0]
+        elif array.ndim != model.ndim:
+            raise ShapeError(
+                f"an array of {array.ndim} axes stands beside one of {model.ndim}"
+                + _where(extents, place)
+            )
+    return arrays
+
+
+def _dense(item: Any) -> np.ndarray:
+    flat = _with_ragged_axes(flat_of(item), (), item)
+    return flat.buffer.reshape([size for size, _ in flat.extents])
+
+
+def _array_extents(arrays: list[np.ndarray], depth: int) -> list[Extent]:
+    shapes = np.array([array.shape for array in arrays], np.int64)
+    return [
+        ragged_extent(sizes, tuple(range(depth)))
+        if axis == 0 or (sizes != sizes[0]).any()
+        else Extent(int(sizes[0]))
+        for axis, sizes in enumerate(shapes.T)
+    ]
+
+
+def _joined(arrays: list[np.ndarray], dtype: str) -> np.ndarray:
+    joined = np.concatenate(arrays, axis=None)
+    if joined.size and joined.dtype != dtype and dtype in dtypes.INTEGERS:
+        dtypes.check_fits(joined.min().item(), dtype)
+        dtypes.check_fits(joined.max().item(), dtype)
+    with np.errstate(over="ignore"):
+        return joined.astype(dtype, copy=False)
+
+
+def _with_ragged_axes(flat: Flat, ragged: AxisSelection, data: Any) -> Flat:
+    named = axis_positions(ragged, len(flat.extents))
+    if 0 in named:
+        raise ArgumentError("axis 0 cannot be ragged: it has no earlier axis to vary with")
+    extents: list[Extent] = []
+    for position, given in enumerate(flat.extents):
+        wanted: tuple[int, ...] = ()
+        if position in named:
+            own = given.over or tuple(range(min(position, _list_depth(data))))
+            wanted = tuple(sorted({*own, *(p for q in own for p in extents[q].over)}))
+        extents.append(restated(flat.extents, extents, wanted, None, f"axis {position}"))
+    return Flat(flat.buffer, tuple(extents))
+
+
+def _list_depth(data: Any) -> int:
+    """How many axes index the arrays in `data`. A lone array counts as a list of its rows."""
+    return len(_list_levels(data)[0]) if isinstance(data, list | tuple) else 1
+
+
+def _where(extents: Sequence[Extent], place: int) -> str:
+    return in_row(unravel(extents, len(extents), place))

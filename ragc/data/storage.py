@@ -1,0 +1,130 @@
+"""What a ragged array can say about itself without computing."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ragc.data.arguments import axis_position
+from ragc.data.extents import Extent, ragged_extent, running_sum, select, spread
+from ragc.data.flat import Flat, from_dense
+from ragc.data.rows import Rows, merge_rows
+from ragc.errors import CallError, DTypeError, public_call
+
+_PRINTED_ITEMS = 6
+_PRINTED_IN_FULL = 200
+
+
+class RaggedStorage:
+    """A flat buffer with an extent for each axis, at least one of them ragged."""
+
+    _flat: Flat
+    _rows: Rows
+
+    def __init__(self, *arguments: object, **keywords: object) -> None:
+        raise CallError("make a ragged array with rc.array, from_lengths or from_offsets")
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._flat.buffer.dtype
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        """The size of each axis, with None for a ragged one."""
+        return self._flat.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self._flat.extents)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._flat.buffer.size
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """The length of axis 1 in each row."""
+        extents = self._flat.extents
+        return spread(extents, extents[1], (0,)).view()
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """Row `i` is `values[offsets[i] : offsets[i + 1]]`."""
+        return running_sum(self.lengths)
+
+    @property
+    def values(self) -> Any:
+        """A view with axes 0 and 1 merged, which may itself be ragged."""
+        return wrap(type(self), merge_rows(self._flat))
+
+    def extent(self, axis: int) -> Any:
+        """The size of a dense axis, or a ragged one's lengths over the axes that they vary with."""
+        with public_call("extent"):
+            size, over = self._flat.extents[axis_position(axis, self.ndim)]
+        return wrap(type(self), Flat(size, select(self._flat.extents, over))) if over else size
+
+    def tolist(self) -> list[Any]:
+        buffer, extents = self._flat
+        items: list[Any] = buffer.tolist()
+        for position in range(self.ndim - 1, 0, -1):
+            lengths = spread(extents, extents[position], tuple(range(position)))
+            items = [items[a:b] for a, b in itertools.pairwise(running_sum(lengths).tolist())]
+        return items
+
+    def __len__(self) -> int:
+        return int(self._flat.extents[0].size)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._row, range(len(self)))
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise DTypeError("a ragged array is no NumPy array; use .values, .to_padded() or .tolist()")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (type(self), self._flat)
+
+    def __repr__(self) -> str:
+        shown = sys.maxsize if max(self.size, len(self)) <= _PRINTED_IN_FULL else _PRINTED_ITEMS
+        return (
+            f"{type(self).__name__}({_text(self, shown)}, shape={self.shape}, dtype={self.dtype})"
+        )
+
+    def _row(self, index: int) -> Any:
+        return wrap(type(self), self._rows.at(index))
+
+
+def wrap(ragged_class: type[RaggedStorage], flat: Flat) -> Any:
+    """What users get for `flat`: a NumPy array if no axis is ragged."""
+    if not flat.is_ragged:
+        return flat.buffer.reshape([size for size, _ in flat.extents])
+    array = object.__new__(ragged_class)
+    array._flat, array._rows = flat, Rows(flat)
+    return array
+
+
+def unwrap(array: RaggedStorage) -> Flat:
+    return array._flat
+
+
+def _restored(ragged_class: type[RaggedStorage], flat: Flat) -> Any:
+    extents = [ragged_extent(size, over) if over else Extent(size) for size, over in flat.extents]
+    return wrap(ragged_class, Flat(from_dense(flat.buffer).buffer, tuple(extents)))
+
+
+def _text(array: Any, shown: int) -> str:
+    if array.ndim == 0:
+        return str(array)
+    row = array._row if isinstance(array, RaggedStorage) else array.__getitem__
+    size = len(array)
+    indices = (
+        range(size) if size <= shown else [*range(shown // 2), *range(size - shown // 2, size)]
+    )
+    items = [_text(row(index), shown) for index in indices]
+    if size > shown:
+        items.insert(shown // 2, "...")
+    return f"[{', '.join(items)}]"

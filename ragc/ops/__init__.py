@@ -1,0 +1,1 @@
+"""The operation library, written in the IR's primitives."""

@@ -1,0 +1,49 @@
+"""The nonlinearities of neural networks, with PyTorch's names."""
+
+from __future__ import annotations
+
+import math
+
+from ragc.data.arguments import check_choice
+from ragc.ops.dispatch import Array, operation
+from ragc.ops.elementwise import erf, exp, maximum, tanh, where
+from ragc.ops.promotion import widened
+from ragc.ops.tensor import Tensor
+
+
+@operation
+def relu(x: Tensor) -> Array:
+    """`max(x, 0)`."""
+    return maximum(x, 0)
+
+
+@operation
+def leaky_relu(x: Tensor, negative_slope: Tensor | float = 0.01) -> Array:
+    """`x`, times `negative_slope` where it is negative."""
+    return where(x < 0, x * negative_slope, x)
+
+
+@operation
+def sigmoid(x: Tensor) -> Array:
+    """`1 / (1 + exp(-x))`."""
+    x, dtype = widened(x)
+    return (1 / (1 + exp(-x))).astype(dtype)
+
+
+@operation
+def silu(x: Tensor) -> Array:
+    """`x * sigmoid(x)`."""
+    x, dtype = widened(x)
+    return (x / (1 + exp(-x))).astype(dtype)
+
+
+@operation
+def gelu(x: Tensor, approximate: str = "none") -> Array:
+    """`x` times the normal distribution function of `x`, or with "tanh" an estimate of that."""
+    check_choice(approximate, "approximate", ("none", "tanh"))
+    x, dtype = widened(x)
+    if approximate == "none":
+        gate = erf(x * math.sqrt(0.5))
+    else:
+        gate = tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))
+    return (0.5 * x * (1 + gate)).astype(dtype)

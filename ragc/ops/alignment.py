@@ -1,0 +1,124 @@
+"""Lays operands over common axes. Extents that are not the same node are compared by value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ragc.errors import ShapeError
+from ragc.ir import primitives as prim
+from ragc.ir.axes import closure, has_dependents, moved, relative_to, select
+from ragc.ir.node import Axes, Axis, Node
+from ragc.ir.primitives import Failure, Operand
+from ragc.ops.guards import axis_name, require_equal
+
+
+class Fitting:
+    """One operand being laid over target axes, which are settled from first to last.
+
+    `positions` gives the target of each of its own axes. Those in `exact` never broadcast.
+    """
+
+    def __init__(self, node: Node, positions: Sequence[int], *, exact: Sequence[int] = ()) -> None:
+        self.node = node
+        self.positions = tuple(positions)
+        self._exact = exact
+        self._axis_map: list[int | None] = list(positions)
+        self._guards: dict[int, list[Node]] = {}
+
+    def own_axes(self, position: int) -> list[int]:
+        return [own for own, target in enumerate(self.positions) if target == position]
+
+    def stretches(self, own: int) -> bool:
+        axes = self.node.axes
+        return own not in self._exact and axes[own].extent == 1 and not has_dependents(axes, own)
+
+    def restated(self, own: int, targets: Sequence[Axis]) -> Axis:
+        """An axis of the operand, with its extent laid over the targets that come before it."""
+        axis = self.node.axes[own]
+        for needed in axis.over:
+            if self.positions[needed] >= self.positions[own]:
+                raise ShapeError(
+                    f"the lengths of {axis_name(self.node, own)} depend on "
+                    f"{axis_name(self.node, needed)}, which must stay, and stay before it; "
+                    "use to_padded() first"
+                )
+        guards = [guard for needed in axis.over for guard in self._guards.get(needed, ())]
+        axis = moved(axis, self.positions)
+        if not guards:
+            return axis
+        return as_axis(_laid_over(prim.lengths(axis), targets, guards))
+
+    def settle(self, own: int, targets: Sequence[Axis], target_name: str) -> None:
+        """Holds an axis of the operand to its target, which is among `targets` by now."""
+        target = targets[self.positions[own]]
+        if self.stretches(own) and target.extent != 1:
+            self._axis_map[own] = None
+            return
+        axis = self.restated(own, targets)
+        noun = "length" if axis.over or target.over else "size"
+        words = (f"{axis_name(self.node, own)} has {noun} ", f", but {target_name} has ", "")
+        self._guards[own] = require_equal(
+            prim.lengths(axis), prim.lengths(target), targets, Failure(ShapeError, words)
+        )
+
+    def operand(self, targets: Sequence[Axis]) -> Operand:
+        guards = [guard for own in sorted(self._guards) for guard in self._guards[own]]
+        operand = Operand(self.node, tuple(self._axis_map))
+        return _laid_over(operand, targets, guards) if guards else operand
+
+
+def _laid_over(operand: Operand, targets: Sequence[Axis], guards: Sequence[Node]) -> Operand:
+    """`operand` with the targets' extents. Where it can, it keeps its order and so its buffer."""
+    own_order = tuple(position for position in operand.axis_map if position is not None)
+    keeps_order = all(
+        position not in own_order[:index] and set(targets[position].over) <= set(own_order[:index])
+        for index, position in enumerate(own_order)
+    )
+    kept = own_order if keeps_order else closure(targets, own_order)
+    local = Operand(operand.node, relative_to(kept, operand.axis_map))
+    return Operand(prim.check(local, select(targets, kept), guards), kept)
+
+
+def align(fittings: Sequence[Fitting], rank: int) -> tuple[Axes, list[Operand]]:
+    """The common axes, and the operands over them. Of equal extents the simplest is kept."""
+    targets: list[Axis] = []
+    for position in range(rank):
+        members = [(fitting, own) for fitting in fittings for own in fitting.own_axes(position)]
+        offers = [
+            (fitting.restated(own, targets), axis_name(fitting.node, own))
+            for fitting, own in members
+            if not fitting.stretches(own)
+        ]
+        target, name = min(offers, key=lambda offer: _complexity(offer[0]), default=(Axis(1), ""))
+        targets.append(target)
+        for fitting, own in members:
+            fitting.settle(own, targets, f"the other operand's {name}")
+    return tuple(targets), [fitting.operand(targets) for fitting in fittings]
+
+
+def _complexity(axis: Axis) -> tuple[int, int]:
+    return (-1, 0) if isinstance(axis.extent, int) else (len(axis.over), axis.extent.serial)
+
+
+def broadcast_together(nodes: Sequence[Node]) -> tuple[Axes, list[Operand]]:
+    """NumPy's broadcasting, aligned on the last axis."""
+    axes = max((node.axes for node in nodes), key=len)
+    if all(node.axes in (axes, ()) for node in nodes):
+        return axes, [prim.whole(node) for node in nodes]
+    rank = len(axes)
+    return align([Fitting(node, range(rank - node.rank, rank)) for node in nodes], rank)
+
+
+def fit(fitting: Fitting, target: Node) -> Operand:
+    """An operand over exactly the axes of `target`."""
+    for own in sorted(range(fitting.node.rank), key=fitting.positions.__getitem__):
+        fitting.settle(own, target.axes, axis_name(target, fitting.positions[own]))
+    return fitting.operand(target.axes)
+
+
+def as_axis(lengths: Operand) -> Axis:
+    """The axis whose extent is an int64 operand of a result with the axes before it."""
+    literal = lengths.node.literal
+    if literal is not None:
+        return Axis(int(literal))
+    return Axis(lengths.node, tuple(p for p in lengths.axis_map if p is not None))

@@ -1,0 +1,120 @@
+"""Reading at indices, which are checked before anything is read through them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ragc import dtypes
+from ragc.data.arguments import axis_position, check_choice
+from ragc.errors import BoundsError, ShapeError
+from ragc.ir import layout
+from ragc.ir import primitives as prim
+from ragc.ir.axes import moved
+from ragc.ir.node import Axes, Axis, Node, Op, axis_of
+from ragc.ir.primitives import Failure, Operand
+from ragc.ops.alignment import Fitting, align
+from ragc.ops.dispatch import Array, operation
+from ragc.ops.guards import axis_name, guarded, require_between
+from ragc.ops.promotion import as_index, filler, strong
+from ragc.ops.shapes import expand_dims, squeeze
+from ragc.ops.tensor import Tensor
+
+
+def flattened(node: Node) -> Node:
+    """All elements along one axis."""
+    return prim.reshape(node, (axis_of(layout.size(node.axes)),))
+
+
+@operation
+def take(
+    x: Tensor,
+    index: Tensor,
+    axis: int | None,
+    mode: str = "raise",
+    fill: Tensor | dtypes.Scalar = 0,
+) -> Tensor:
+    """`x` with `axis` replaced by the axes of `index`, as in NumPy.
+
+    With mode "raise", a negative index counts from the end of its row and one out of range is an
+    error. With "fill", both give `fill`, or an empty row where the rows looked up are ragged.
+    """
+    check_choice(mode, "mode", ("raise", "fill"))
+    source = flattened(strong(x)) if axis is None else strong(x)
+    position = axis_position(axis or 0, source.rank)
+    indices = as_index(index, "indices")
+    shifted = tuple(range(position, position + indices.rank))
+    axes = (*source.axes[:position], *(moved(each, shifted) for each in indices.axes))
+    pick, length = Operand(indices, shifted), prim.lengths(source.axes[position])
+    if mode == "raise":
+        pick = in_range(pick, length, axes, axis_name(source, position))
+        return Tensor(prim.gather(source, axes, [*range(position), pick]))
+    not_negative = prim.apply("less_equal", axes, 0, pick)
+    inside = prim.apply("and", axes, not_negative, prim.apply("less", axes, pick, length))
+    missing = filler(fill, source.dtype, "fill")
+    return Tensor(prim.gather(source, axes, [*range(position), pick], inside, missing))
+
+
+@operation
+def take_along_axis(x: Tensor, indices: Tensor, axis: int = -1) -> Array:
+    """Each row of `x` along `axis`, read at the same row of `indices`.
+
+    `indices` has the axes of `x`, or lacks `axis` to pick one element of each row.
+    """
+    position = axis_position(axis, x.ndim)
+    if indices.ndim == x.ndim - 1:
+        return squeeze(take_along_axis(x, expand_dims(indices, position), position), position)
+    if indices.ndim != x.ndim:
+        raise ShapeError(f"the indices have {indices.ndim} axes, but the array has {x.ndim}")
+    if any(position in each.over for each in x.axes):
+        raise ShapeError(
+            f"other lengths depend on {axis_name(x.node, position)}; use rc.take or to_padded()"
+        )
+    # The axis that is read takes a place after the result's, where nothing is compared with it.
+    rank = x.ndim
+    source = Fitting(strong(x), [rank if p == position else p for p in range(rank)])
+    wanted = Fitting(as_index(indices, "indices"), range(rank))
+    axes, (rows, pick) = align([source, wanted], rank + 1)
+    pick = in_range(pick, prim.lengths(axes[rank]), axes, axis_name(x.node, position))
+    zero = Operand(prim.const(0))
+    picks = [zero if p is None else pick if p == rank else p for p in rows.axis_map]
+    return Tensor(prim.gather(rows.node, axes[:rank], picks))
+
+
+def in_range(index: Operand, length: Operand, axes: Sequence[Axis], name: str) -> Operand:
+    """`index` counted from the start of its row, once it is known to lie inside."""
+    if (counted := _counted_axis(index)) is not None:
+        words = ("a row has length ", f", which is longer than the table: {name} has size ", "")
+        row = prim.lengths(axes[counted])
+        return guarded(index, require_between(row, None, length, axes, Failure(BoundsError, words)))
+    failure = Failure(BoundsError, ("index ", f" is out of range for {name}, which has size ", ""))
+    low, high = prim.apply("subtract", axes, 0, length), prim.apply("subtract", axes, length, 1)
+    literal = index.node.literal
+    guards = require_between(
+        index,
+        low if literal is None or literal < 0 else None,
+        high if literal is None or literal >= 0 else None,
+        axes,
+        failure,
+        shown=length,
+    )
+    return guarded(from_start(index, length, tuple(axes)), guards)
+
+
+def from_start(index: Operand, length: Operand, axes: Axes) -> Operand:
+    """A negative index counts from the end."""
+    literal = index.node.literal
+    if literal is not None and literal >= 0:
+        return index
+    wrapped = prim.apply("add", axes, index, length)
+    if literal is not None:
+        return wrapped
+    return prim.apply("where", axes, prim.apply("less", axes, index, 0), wrapped, index)
+
+
+def _counted_axis(index: Operand) -> int | None:
+    """The axis whose positions `index` holds, if it holds nothing else."""
+    node, axis_map = index
+    while node.op is Op.MAP and node.attrs.function == "copy":
+        axis_map = tuple(None if p is None else axis_map[p] for p in node.attrs.axis_maps[0])
+        node = node.operands[0]
+    return axis_map[-1] if node.op is Op.IOTA else None

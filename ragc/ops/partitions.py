@@ -1,0 +1,92 @@
+"""Between rows and the values that they partition, inside a graph."""
+
+from __future__ import annotations
+
+from ragc.data.arguments import axis_position
+from ragc.errors import ShapeError
+from ragc.ir import layout
+from ragc.ir import primitives as prim
+from ragc.ir.axes import closure, relative_to, select
+from ragc.ir.node import Axis, Node, axis_of
+from ragc.ir.primitives import Failure, Operand
+from ragc.ops.dispatch import Array, operation
+from ragc.ops.guards import require_between, require_equal
+from ragc.ops.promotion import as_index
+from ragc.ops.tensor import Tensor
+
+
+@operation
+def values(x: Tensor) -> Array:
+    """Axes 0 and 1 as one axis."""
+    axis_position(1, x.ndim)
+    axes = [axis_of(layout.size(x.axes[:2]))]
+    for axis in x.axes[2:]:
+        if not {0, 1}.intersection(axis.over):
+            axes.append(Axis(axis.extent, tuple(position - 1 for position in axis.over)))
+            continue
+        used = closure(x.axes, (0, 1, *axis.over))
+        local = Operand(prim.as_node(axis.extent), relative_to(used, axis.over))
+        over = tuple(position - 1 for position in used[1:])
+        lengths = prim.reshape(prim.broadcast(local, select(x.axes, used)), select(axes, over))
+        axes.append(Axis(lengths, over))
+    return Tensor(prim.reshape(x.node, tuple(axes)))
+
+
+@operation
+def offsets(x: Tensor) -> Array:
+    """Where each row starts among the values, and then their number."""
+    lengths = prim.broadcast(prim.lengths(x.axes[axis_position(1, x.ndim)]), x.axes[:1])
+    return Tensor(prim.offsets(lengths, x.axes[0].extent))
+
+
+@operation
+def from_lengths(values: Tensor, lengths: Tensor) -> Array:
+    """Axis 0 of `values` cut into consecutive rows."""
+    sizes, total = vector_of_integers(lengths, "lengths"), _number_of(values)
+    failure = Failure(ShapeError, ("length ", " is not between 0 and the ", " values"))
+    sizes = prim.checked(sizes, *require_between(prim.whole(sizes), 0, total, sizes.axes, failure))
+    failure = Failure(ShapeError, ("the lengths add up to ", ", but there are ", " values"))
+    covered = Operand(prim.reduce("add", sizes, [0]))
+    sizes = prim.checked(sizes, *require_equal(covered, total, (), failure))
+    axes = [*sizes.axes, Axis(sizes, (0,))]
+    for extent, old_over in values.axes[1:]:
+        over = tuple(new for old in old_over for new in ((old + 1,) if old else (0, 1)))
+        if 0 in old_over:
+            extent = prim.reshape(prim.as_node(extent), select(axes, over))
+        axes.append(Axis(extent, over))
+    return Tensor(prim.reshape(values.node, tuple(axes)))
+
+
+@operation
+def from_offsets(values: Tensor, offsets: Tensor) -> Array:
+    """Row `i` is `values[offsets[i] : offsets[i + 1]]`."""
+    bounds, total = vector_of_integers(offsets, "offsets"), _number_of(values)
+    entries = prim.lengths(bounds.axes[0])
+    failure = Failure(ShapeError, ("there are ", " offsets, but even no rows need ", ""))
+    guards = require_between(entries, 1, None, (), failure)
+    failure = Failure(ShapeError, ("offset ", " is not between 0 and the ", " values"))
+    guards += require_between(prim.whole(bounds), 0, total, bounds.axes, failure)
+    bounds = prim.checked(bounds, *guards)
+    rows = (axis_of(prim.scalar("maximum", prim.scalar("subtract", entries.node, 1), 0)),)
+    row = prim.iota(rows, 0)
+    starts = prim.whole(prim.gather(bounds, rows, [row]))
+    stops = prim.whole(prim.gather(bounds, rows, [prim.apply("add", rows, row, 1)]))
+    failure = Failure(ShapeError, ("offset ", " is less than the ", " before it"))
+    ordered = require_between(stops, starts, None, rows, failure)
+    lengths = prim.checked(prim.apply("subtract", rows, stops, starts).node, *ordered)
+    axes = (*rows, Axis(lengths, (0,)))
+    return Tensor(
+        prim.gather(values.node, axes, [prim.apply("add", axes, starts, prim.iota(axes, 1))])
+    )
+
+
+def vector_of_integers(tensor: Tensor, what: str) -> Node:
+    if tensor.ndim != 1:
+        raise ShapeError(f"{what} must have one axis, not {tensor.ndim}")
+    return as_index(tensor, what)
+
+
+def _number_of(values: Tensor) -> Operand:
+    if not values.ndim:
+        raise ShapeError("the values are a scalar, with no axis to cut into rows")
+    return prim.lengths(values.axes[0])

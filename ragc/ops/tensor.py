@@ -1,0 +1,142 @@
+"""The traced value that operations take and give."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ragc import dtypes
+from ragc.data.arguments import axis_position
+from ragc.data.building import flat_of
+from ragc.data.flat import Flat, frozen
+from ragc.errors import ShapeError, TracingError, caller_site, current_site, public_call
+from ragc.ir import layout
+from ragc.ir import primitives as prim
+from ragc.ir.axes import select
+from ragc.ir.node import Axes, Axis, Node
+from ragc.ops.operators import OPERATIONS, Operators
+
+# While `jit` traces, the nodes whose values Python asked for. It may then make a size static.
+wanted_values: ContextVar[list[Node] | None] = ContextVar("wanted_values", default=None)
+
+
+class Tensor(Operators):
+    """A value in a graph. A weak one stands for a Python scalar, and takes the dtype it meets."""
+
+    __hash__ = object.__hash__
+
+    def __init__(self, node: Node, *, weak: bool = False) -> None:
+        self.node = node
+        self.weak = weak
+
+    @property
+    def axes(self) -> Axes:
+        return self.node.axes
+
+    @property
+    def ndim(self) -> int:
+        return self.node.rank
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.node.dtype)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """An int for a static axis, a traced scalar for a dynamic one, None for a ragged one."""
+        return tuple(None if axis.over else _size(axis.extent) for axis in self.axes)
+
+    @property
+    def size(self) -> Any:
+        return _size(layout.size(self.axes))
+
+    @property
+    def lengths(self) -> Any:
+        return OPERATIONS["lengths"](self, 1)
+
+    @property
+    def offsets(self) -> Any:
+        return OPERATIONS["offsets"](self)
+
+    @property
+    def values(self) -> Any:
+        return OPERATIONS["values"](self)
+
+    def extent(self, axis: int) -> Any:
+        with public_call("extent"):
+            extent, over = self.axes[axis_position(axis, self.ndim)]
+        return Tensor(prim.as_node(extent)) if over else _size(extent)
+
+    def __len__(self) -> int:
+        if not self.axes:
+            raise ShapeError("a scalar has no length", caller_site("len"))
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self._known("a bool", "choose with rc.where"))
+
+    def __index__(self) -> int:
+        return int(self._known("an int", "keep it traced"))
+
+    def __float__(self) -> float:
+        return float(self._known("a float", "keep it traced"))
+
+    def __array__(self, dtype: object = None, copy: object = None) -> np.ndarray:
+        return np.array(self._known("a NumPy array", "use ragc's operations"))
+
+    def tolist(self) -> Any:
+        return self._known("a list", "return it from the function first")
+
+    def __setitem__(self, key: object, value: object) -> NoReturn:
+        raise TracingError("a traced value cannot be changed; use rc.where", caller_site("index"))
+
+    def __repr__(self) -> str:
+        sizes = ["?" if isinstance(size, Tensor) else str(size) for size in self.shape]
+        return f"Tensor({self.node.dtype}[{', '.join(sizes)}])"
+
+    def _known(self, wanted: str, advice: str) -> dtypes.Scalar:
+        if (literal := self.node.literal) is not None:
+            return literal
+        if (nodes := wanted_values.get()) is not None:
+            nodes.append(self.node)
+        raise TracingError(
+            f"{self!r} has no value until the call runs, so it cannot become {wanted}; "
+            f"{advice}, or pass it in jit's static_argnames",
+            current_site.get() or caller_site("tracing"),
+        )
+
+
+def _size(extent: int | Node) -> int | Tensor:
+    if isinstance(extent, int):
+        return extent
+    return Tensor(extent, weak=True) if extent.literal is None else int(extent.literal)
+
+
+def is_python_scalar(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, np.generic)
+
+
+def as_tensor(value: Any) -> Tensor:
+    """Concrete data becomes a constant of the graph."""
+    if isinstance(value, Tensor):
+        return value
+    if is_python_scalar(value):
+        return Tensor(prim.const(value, dtypes.of_scalar(value)), weak=True)
+    flat = flat_of(value)
+    if not flat.extents:
+        return Tensor(prim.const(flat.buffer.item(), flat.dtype))
+    return Tensor(constant("", frozen(flat)))
+
+
+def constant(name: str, flat: Flat) -> Node:
+    """A parameter, whose ragged extents are parameters without names."""
+    axes: list[Axis] = []
+    for size, over in flat.extents:
+        axes.append(Axis(prim.parameter("", size, select(axes, over)) if over else size, over))
+    return prim.parameter(name, flat.buffer, tuple(axes))

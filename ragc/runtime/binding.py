@@ -1,0 +1,84 @@
+"""Checks a call's inputs against a signature, so that kernels can trust every size."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ragc.data.building import flat_of, from_nested
+from ragc.data.extents import Extent, ragged_extent
+from ragc.data.flat import Flat
+from ragc.data.restating import restated
+from ragc.data.storage import RaggedStorage
+from ragc.errors import DTypeError, RagcError, ShapeError
+from ragc.runtime.signature import ArraySpec, Signature
+
+
+def converted(name: str, value: Any, dtype: str, rank: int) -> Flat:
+    """An array must have the dtype and the rank already. Lists and Python scalars take them."""
+    try:
+        if isinstance(value, RaggedStorage | np.ndarray | np.generic):
+            flat = flat_of(value)
+        else:
+            flat = _deepened(from_nested(value, dtype, same_kind=True), rank)
+    except RagcError as error:
+        raise type(error)(f"input {name!r}: {error.cause}") from None
+    check_type(name, flat.dtype, len(flat.extents), dtype, rank)
+    return flat
+
+
+def check_type(name: str, dtype: str, rank: int, wanted_dtype: str, wanted_rank: int) -> None:
+    if dtype != wanted_dtype:
+        raise DTypeError(f"input {name!r} must be {wanted_dtype}, not {dtype}; use astype()")
+    if rank != wanted_rank:
+        raise ShapeError(f"input {name!r} must have {wanted_rank} axes, not {rank}")
+
+
+def bound_dims(signature: Signature, inputs: Sequence[Flat]) -> list[Any]:
+    """The size or the lengths of each dimension. Inputs that share one must agree on it."""
+    dims: list[Any] = [None] * len(signature.dims)
+    for (name, spec), flat in zip(signature.inputs.items(), inputs, strict=True):
+        if not _binds_as_it_is(spec, flat, dims):
+            _bind_by_value(signature, name, flat, dims)
+    return dims
+
+
+def _deepened(flat: Flat, rank: int) -> Flat:
+    """Lists that hold no number cannot show all of their axes."""
+    extents = flat.extents
+    if extents and not np.any(extents[-1].size):
+        extents += tuple(ragged_extent([], tuple(range(p))) for p in range(len(extents), rank))
+    return Flat(flat.buffer, extents)
+
+
+def _binds_as_it_is(spec: ArraySpec, flat: Flat, dims: list[Any]) -> bool:
+    for (fixed, dim, declared_over), (size, over) in zip(spec.axes, flat.extents, strict=True):
+        if over != declared_over:
+            return False
+        if dim is not None and dims[dim] is None:
+            dims[dim] = size
+        expected: Any = fixed if dim is None else dims[dim]
+        if expected is not size and not (
+            np.array_equal(expected, size) if over else expected == size
+        ):
+            return False
+    return True
+
+
+def _bind_by_value(signature: Signature, name: str, flat: Flat, dims: list[Any]) -> None:
+    settled: list[Extent] = []
+    for position, (fixed, dim, over) in enumerate(signature.inputs[name].axes):
+        if dim is None:
+            shown = f"axis {position} of input {name!r}"
+            settled.append(restated(flat.extents, settled, over, fixed, shown))
+            continue
+        shown = f"axis {position} ({signature.dims[dim]}) of input {name!r}"
+        first = next(
+            other
+            for other, spec in signature.inputs.items()
+            if any(axis.dim == dim for axis in spec.axes)
+        )
+        settled.append(restated(flat.extents, settled, over, dims[dim], shown, f" as in {first!r}"))
+        dims[dim] = settled[-1].size
