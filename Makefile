@@ -23,7 +23,7 @@ format: .venv/.dev
 	$(BIN)/ruff format
 
 test-slow: .venv-peers/.transformers
-	$(PEERS)/pytest -m slow tests/slow
+	$(PEERS)/pytest -m slow tests/slow tests/test_docs.py
 
 test-install:
 	PYTHON=$(PYTHON) .ci/check-install

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
-from typing import Any
 
 import ragc as rc
 from ragc.models.config import EncoderConfig
@@ -46,14 +45,14 @@ class _Encoder:
     config: EncoderConfig
     weights: Weights
 
-    def __call__(self, ids: Any) -> Any:
+    def __call__(self, ids: rc.Tensor) -> rc.Tensor:
         x = self.embed(ids)
         for index in range(self.config.layers):
             x = self.layer(x, f"encoder.layer.{index}")
         return x
 
-    def embed(self, ids: Any) -> Any:
-        def table(name: str, rows: int) -> Any:
+    def embed(self, ids: rc.Tensor) -> rc.Tensor:
+        def table(name: str, rows: int) -> rc.Tensor:
             return self.weights.parameter(f"embeddings.{name}.weight", rows, self.config.width)
 
         words = table("word_embeddings", self.config.vocabulary)
@@ -63,7 +62,7 @@ class _Encoder:
         x = x + rc.take(positions, rc.positions(ids, axis=1), axis=0)
         return self.norm(x, "embeddings.LayerNorm")
 
-    def layer(self, x: Any, name: str) -> Any:
+    def layer(self, x: rc.Tensor, name: str) -> rc.Tensor:
         width = self.config.width
         context = self.attend(x, f"{name}.attention.self")
         x = x + self.linear(context, f"{name}.attention.output.dense", width)
@@ -73,7 +72,7 @@ class _Encoder:
         x = x + self.linear(self.config.activation(hidden), f"{name}.output.dense", width)
         return self.norm(x, f"{name}.output.LayerNorm")
 
-    def attend(self, x: Any, name: str) -> Any:
+    def attend(self, x: rc.Tensor, name: str) -> rc.Tensor:
         width, heads = self.config.width, self.config.heads
         by_head = (*x.shape[:2], heads, width // heads)
         q, k, v = (
@@ -82,11 +81,11 @@ class _Encoder:
         )
         return rc.reshape(rc.attention(q, k, v), x.shape)
 
-    def linear(self, x: Any, name: str, width: int) -> Any:
+    def linear(self, x: rc.Tensor, name: str, width: int) -> rc.Tensor:
         weight = self.weights.parameter(f"{name}.weight", width, x.shape[-1])
         return x @ rc.transpose(weight) + self.weights.parameter(f"{name}.bias", width)
 
-    def norm(self, x: Any, name: str) -> Any:
+    def norm(self, x: rc.Tensor, name: str) -> rc.Tensor:
         weight = self.weights.parameter(f"{name}.weight", self.config.width)
         bias = self.weights.parameter(f"{name}.bias", self.config.width)
         return rc.layer_norm(x, weight, bias, self.config.epsilon)

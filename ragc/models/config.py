@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import ragc as rc
 from ragc.models.files import ModelFiles
 from ragc.models.settings import Settings
 
-_ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
+_ACTIVATIONS: dict[str, Callable[[rc.Tensor], rc.Tensor]] = {
     "gelu": rc.gelu,
     "gelu_new": partial(rc.gelu, approximate="tanh"),
     "gelu_pytorch_tanh": partial(rc.gelu, approximate="tanh"),
@@ -29,7 +28,7 @@ class EncoderConfig:
     width: int
     inner_width: int
     epsilon: float
-    activation: Callable[[Any], Any]
+    activation: Callable[[rc.Tensor], rc.Tensor]
 
     @classmethod
     def read(cls, files: ModelFiles) -> EncoderConfig:

@@ -55,7 +55,7 @@ class _HubRepository(ModelFiles):
     def find(self, filename: str) -> Path | None:
         if self._commit is not None and self._cached_as_absent(filename):
             return None
-        errors = self._hub.errors
+        errors = import_extra("huggingface_hub.errors", "hub")
         try:
             return Path(self._hub.hf_hub_download(self.name, filename, revision=self._commit))
         except errors.RemoteEntryNotFoundError:

@@ -54,7 +54,7 @@ class Settings:
         return float(value)
 
     def flag(self, key: str) -> bool:
-        return self.choice(key, (False, True), default=False) == 1
+        return bool(self.choice(key, (False, True), default=False))
 
     def choice(self, key: str, supported: Collection[Any], default: Any = None) -> Any:
         value = self._get(key, default)

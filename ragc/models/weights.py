@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import ml_dtypes  # noqa: F401  (gives NumPy the bfloat16 that safetensors asks it for)
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -24,12 +22,12 @@ class Weights:
         path = files.require(_FILENAME)
         try:
             # Tensors are copied either way, and a mapping would hold each in memory twice.
-            self._file: Any = safe_open(path, framework="numpy", backend="pread")
+            self._file = safe_open(path, framework="numpy", backend="pread")
         except (OSError, SafetensorError) as error:
             raise ModelError(f"{self._origin} cannot be read: {error}") from error
         self._keys = {_plain_name(key): key for key in self._file.offset_keys()}
 
-    def parameter(self, name: str, *shape: int) -> Any:
+    def parameter(self, name: str, *shape: int) -> rc.Tensor:
         if name not in self._keys:
             raise ModelError(f"{self._origin} has no tensor {name}")
         key = self._keys[name]
