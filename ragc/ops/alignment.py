@@ -48,18 +48,23 @@ class Fitting:
             return axis
         return as_axis(_laid_over(prim.lengths(axis), targets, guards))
 
-    def settle(self, own: int, targets: Sequence[Axis], target_name: str) -> None:
-        """Holds an axis of the operand to its target, which is among `targets` by now."""
+    def settle(
+        self, own: int, targets: Sequence[Axis], target_name: str, *, target_first: bool = False
+    ) -> None:
+        """Holds an axis of the operand to its target, which is among `targets` by now.
+
+        `target_first` keeps messages in the order of the operands.
+        """
         target = targets[self.positions[own]]
         if self.stretches(own) and target.extent != 1:
             self._axis_map[own] = None
             return
         axis = self.restated(own, targets)
         noun = "length" if axis.over or target.over else "size"
-        words = (f"{axis_name(self.node, own)} has {noun} ", f", but {target_name} has ", "")
-        self._guards[own] = require_equal(
-            prim.lengths(axis), prim.lengths(target), targets, Failure(ShapeError, words)
-        )
+        sides = [(axis_name(self.node, own), axis), (target_name, target)]
+        (left_name, left), (right_name, right) = sides[::-1] if target_first else sides
+        failure = Failure(ShapeError, (f"{left_name} has {noun} ", f", but {right_name} has ", ""))
+        self._guards[own] = require_equal(prim.lengths(left), prim.lengths(right), targets, failure)
 
     def operand(self, targets: Sequence[Axis]) -> Operand:
         guards = [guard for own in sorted(self._guards) for guard in self._guards[own]]
@@ -84,15 +89,16 @@ def align(fittings: Sequence[Fitting], rank: int) -> tuple[Axes, list[Operand]]:
     targets: list[Axis] = []
     for position in range(rank):
         members = [(fitting, own) for fitting in fittings for own in fitting.own_axes(position)]
-        offers = [
-            (fitting.restated(own, targets), axis_name(fitting.node, own))
-            for fitting, own in members
+        offers = {
+            number: fitting.restated(own, targets)
+            for number, (fitting, own) in enumerate(members)
             if not fitting.stretches(own)
-        ]
-        target, name = min(offers, key=lambda offer: _complexity(offer[0]), default=(Axis(1), ""))
-        targets.append(target)
-        for fitting, own in members:
-            fitting.settle(own, targets, f"the other operand's {name}")
+        }
+        chosen = min(offers, key=lambda number: _complexity(offers[number]), default=0)
+        targets.append(offers.get(chosen, Axis(1)))
+        name = axis_name(members[chosen][0].node, members[chosen][1])
+        for number, (fitting, own) in enumerate(members):
+            fitting.settle(own, targets, name, target_first=chosen < number)
     return tuple(targets), [fitting.operand(targets) for fitting in fittings]
 
 

@@ -36,17 +36,18 @@ def take(
     """`x` with `axis` replaced by the axes of `index`, as in NumPy.
 
     With mode "raise", a negative index counts from the end of its row and one out of range is an
-    error. With "fill", both give `fill`, or an empty row where the rows looked up are ragged.
+    error. With "strict", both are errors. With "fill", both give `fill`, or an empty row where the
+    rows looked up are ragged.
     """
-    check_choice(mode, "mode", ("raise", "fill"))
+    check_choice(mode, "mode", ("raise", "strict", "fill"))
     source = flattened(strong(x)) if axis is None else strong(x)
     position = axis_position(axis or 0, source.rank)
     indices = as_index(index, "indices")
     shifted = tuple(range(position, position + indices.rank))
     axes = (*source.axes[:position], *(moved(each, shifted) for each in indices.axes))
     pick, length = Operand(indices, shifted), prim.lengths(source.axes[position])
-    if mode == "raise":
-        pick = in_range(pick, length, axes, axis_name(source, position))
+    if mode != "fill":
+        pick = in_range(pick, length, axes, axis_name(source, position), wraps=mode == "raise")
         return Tensor(prim.gather(source, axes, [*range(position), pick]))
     not_negative = prim.apply("less_equal", axes, 0, pick)
     inside = prim.apply("and", axes, not_negative, prim.apply("less", axes, pick, length))
@@ -80,7 +81,9 @@ def take_along_axis(x: Tensor, indices: Tensor, axis: int = -1) -> Array:
     return Tensor(prim.gather(rows.node, axes[:rank], picks))
 
 
-def in_range(index: Operand, length: Operand, axes: Sequence[Axis], name: str) -> Operand:
+def in_range(
+    index: Operand, length: Operand, axes: Sequence[Axis], name: str, *, wraps: bool = True
+) -> Operand:
     """`index` counted from the start of its row, once it is known to lie inside."""
     if (counted := _counted_axis(index)) is not None:
         words = ("a row has length ", f", which is longer than the table: {name} has size ", "")
@@ -88,6 +91,8 @@ def in_range(index: Operand, length: Operand, axes: Sequence[Axis], name: str) -
         return guarded(index, require_between(row, None, length, axes, Failure(BoundsError, words)))
     failure = Failure(BoundsError, ("index ", f" is out of range for {name}, which has size ", ""))
     low, high = prim.apply("subtract", axes, 0, length), prim.apply("subtract", axes, length, 1)
+    if not wraps:
+        return guarded(index, require_between(index, 0, high, axes, failure, shown=length))
     literal = index.node.literal
     guards = require_between(
         index,

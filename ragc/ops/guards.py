@@ -67,4 +67,7 @@ def axis_name(node: Node, position: int) -> str:
     """An axis as messages name it, with the input or parameter that it belongs to."""
     owner = node.attrs.name if node.op in (Op.INPUT, Op.PARAMETER) else ""
     described = describe(node.axes, position)
-    return f"{described} of {owner!r}" if owner else described
+    # The dimensions that `jit` makes carry the name of their argument already.
+    return (
+        described if not owner or f"({owner}.shape[" in described else f"{described} of {owner!r}"
+    )
