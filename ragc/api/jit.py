@@ -13,6 +13,7 @@ import numpy as np
 from ragc.api import trees
 from ragc.api.modules import check_precision
 from ragc.api.specializing import Specializer
+from ragc.api.tracing import Arguments
 from ragc.data.arguments import check_names
 from ragc.data.storage import RaggedStorage
 from ragc.errors import CallError, RagcError, RetraceWarning, caller_site, public_call
@@ -62,7 +63,7 @@ def jit(
             leaves: list[Any] = []
             structure = trees.flatten(data, leaves)
             if wanted_values.get() is None and not any(isinstance(x, Tensor) for x in leaves):
-                return specializer(data, statics)
+                return specializer.run(Arguments(structure, leaves), statics)
             # Inside another trace or graph, the function becomes part of that.
             return parameters.call(trees.unflatten(structure, map(_traced, leaves)) | statics)
         except RagcError as error:

@@ -73,7 +73,10 @@ class Specializer:
         self._count = 0
 
     def __call__(self, data: dict[str, Any], statics: dict[str, Any]) -> Any:
-        arguments = Arguments(data)
+        leaves: list[Any] = []
+        return self.run(Arguments(trees.flatten(data, leaves), leaves), statics)
+
+    def run(self, arguments: Arguments, statics: dict[str, Any]) -> Any:
         static_key = tuple([(name, _hashable(name, value)) for name, value in statics.items()])
         key = Key(static_key, arguments.structure, arguments.forms)
         family = self._families.get(key)

@@ -28,11 +28,10 @@ Form = tuple[np.dtype[Any], bool, tuple[Positions, ...]]
 
 
 class Arguments:
-    """Concrete arguments by name, taken apart into leaves."""
+    """The concrete leaves of a dict of arguments."""
 
-    def __init__(self, named: dict[str, Any]) -> None:
-        leaves: list[Any] = []
-        self.structure = trees.flatten(named, leaves)
+    def __init__(self, structure: trees.Structure, leaves: Sequence[Any]) -> None:
+        self.structure = structure
         self.flats: list[Flat] = []
         forms: list[Form] = []
         for leaf in leaves:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any, NoReturn
@@ -81,8 +82,11 @@ class Tensor(Operators):
     def __bool__(self) -> bool:
         return bool(self._known("a bool", "choose with rc.where"))
 
-    def __index__(self) -> int:
+    def __int__(self) -> int:
         return int(self._known("an int", "keep it traced"))
+
+    def __index__(self) -> int:
+        return operator.index(self._known("an int", "keep it traced"))
 
     def __float__(self) -> float:
         return float(self._known("a float", "keep it traced"))
@@ -100,7 +104,7 @@ class Tensor(Operators):
         sizes = ["?" if isinstance(size, Tensor) else str(size) for size in self.shape]
         return f"Tensor({self.node.dtype}[{', '.join(sizes)}])"
 
-    def _known(self, wanted: str, advice: str) -> dtypes.Scalar:
+    def _known(self, wanted: str, advice: str) -> Any:
         if (literal := self.node.literal) is not None:
             return literal
         if (nodes := wanted_values.get()) is not None:
