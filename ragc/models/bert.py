@@ -58,7 +58,7 @@ class _Encoder:
         words = table("word_embeddings", self.config.vocabulary)
         positions = table("position_embeddings", self.config.positions)
         segments = table("token_type_embeddings", self.config.segments)
-        x = rc.take(words, ids, axis=0) + segments[0]
+        x = rc.take(words, ids, axis=0, mode="strict") + segments[0]
         x = x + rc.take(positions, rc.positions(ids, axis=1), axis=0)
         return self.norm(x, "embeddings.LayerNorm")
 
