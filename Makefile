@@ -38,20 +38,20 @@ $(BIN)/python $(PEERS)/python:
 	$(PYTHON) -m venv $(@:/bin/python=)
 
 .venv/.hub: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[hub]'
+	$(BIN)/pip install -qq --editable '.[hub]'
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[hub,dev]'
+	$(BIN)/pip install -qq --editable '.[hub,dev]'
 	touch $@ .venv/.hub
 
 .venv-peers/.transformers: pyproject.toml | $(PEERS)/python
-	$(PEERS)/pip install --quiet torch==2.13.0
-	$(PEERS)/pip install --quiet --editable '.[hub]' pytest 'transformers>=5,<6'
+	$(PEERS)/pip install -qq torch==2.13.0
+	$(PEERS)/pip install -qq --editable '.[hub]' pytest 'transformers>=5,<6'
 	touch $@
 
 # OpenVINO runs without its one other dependency, which is a telemetry client.
 .venv-peers/.engines: .venv-peers/.transformers
-	$(PEERS)/pip install --quiet onnxruntime
-	$(PEERS)/pip install --quiet --no-deps openvino
+	$(PEERS)/pip install -qq onnxruntime
+	$(PEERS)/pip install -qq --no-deps openvino
 	touch $@
