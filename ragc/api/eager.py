@@ -27,7 +27,7 @@ class EagerOperation:
             elif name in self._data:
                 data[name] = _as_array(value)
             else:
-                options[name] = value
+                options[name] = value.tolist() if isinstance(value, np.ndarray) else value
         return self._specializer(data, options)
 
 

@@ -13,11 +13,13 @@ from ragc.api.splicing import splice
 from ragc.data.arguments import check_names
 from ragc.data.extents import Extent
 from ragc.data.flat import Flat
+from ragc.data.restating import restated
 from ragc.data.storage import wrap
 from ragc.errors import ArgumentError, CallError, DTypeError, public_call
 from ragc.ir.node import Node, Op
 from ragc.ir.printer import format_graph
 from ragc.ir.traversal import ordered
+from ragc.ops.guards import axis_name
 from ragc.ops.promotion import strong
 from ragc.ops.tensor import Tensor, as_tensor
 from ragc.runtime.binding import check_type, converted
@@ -130,9 +132,18 @@ def _typed(leaves: Mapping[str, Node], values: Mapping[str, Any]) -> dict[str, A
         if isinstance(value, Tensor):
             check_type(name, strong(value).dtype, value.ndim, leaf.dtype, leaf.rank)
         else:
-            value = wrap(RaggedNDArray, converted(name, value, leaf.dtype, leaf.rank))
+            value = _as_declared(leaf, converted(name, value, leaf.dtype, leaf.rank))
         typed[name] = value
     return typed
+
+
+def _as_declared(leaf: Node, flat: Flat) -> Any:
+    """The array with the ragged axes of `leaf`, whichever its lists happened to give it."""
+    extents: list[Extent] = []
+    for position, (extent, over) in enumerate(leaf.axes):
+        fixed = extent if isinstance(extent, int) else None
+        extents.append(restated(flat.extents, extents, over, fixed, axis_name(leaf, position)))
+    return wrap(RaggedNDArray, Flat(flat.buffer, tuple(extents)))
 
 
 def _value_of(parameter: Node) -> Any:

@@ -43,6 +43,8 @@ def jit(
     static = _names(static_argnames)
     with public_call("jit"):
         check_precision(precision)
+        if not isinstance(dynamic, Mapping | None):
+            raise CallError("dynamic must be a dict from the names of arguments to their axes")
         parameters = _Parameters(f)
         parameters.check_known([*static, *(dynamic or ()), *_names(donate)])
 

@@ -31,7 +31,7 @@ def check_closed(inputs: Iterable[Node], outputs: Iterable[Node]) -> None:
         if node.op in (Op.INPUT, Op.DIM) and node not in supplied:
             raise TracingError(
                 f"a result depends on the traced value {node.attrs.name!r}, "
-                "which none of the inputs supplies; pass it as an argument"
+                "which none of the inputs supplies; pass it to the function, or to Graph's inputs="
             )
 
 

@@ -90,6 +90,7 @@ def test_every_kind_of_axes_as_a_declared_input(layout):
     expected = case.nested(leaf=lambda index: -case.at(index))
     assert graph(x=case.array)["negated"].tolist() == expected
     assert graph(x=case.nested())["negated"].tolist() == expected
+    assert graph.apply({}, x=case.nested())["negated"].tolist() == expected
     assert rc.jit(lambda x: graph(x=x))(case.array)["negated"].tolist() == expected
 
 
@@ -125,7 +126,7 @@ def test_apply_uses_other_parameters(graph):
         assert_close(apply({"w": 2 * W}, x=rc.array(ROWS))["pooled"], pooled(2 * W, ROWS))
     with pytest.raises(TypeError, match="unknown parameter 'v'"):
         graph.apply({"v": W}, x=ROWS)
-    with pytest.raises(ValueError, match=r"size 3.*'w' has 4"):
+    with pytest.raises(ValueError, match=r"'w' has size 3.* have 4"):
         graph.apply({"w": W[:3]}, x=ROWS)
 
 
@@ -144,6 +145,12 @@ def test_a_writeable_parameter_is_copied_and_a_read_only_one_kept():
     assert graph()["sum"].tolist() == [2, 2]
     assert np.shares_memory(graph.parameters["b"], kept)
     assert not graph.parameters["a"].flags.writeable
+
+
+def test_inputs_lists_one_of_which_only_the_lengths_are_used():
+    x = ragged_input("x")
+    graph = rc.Graph({"lengths": x.lengths}, inputs=[x])
+    assert graph(x=[[1, 2], []])["lengths"].tolist() == [2, 0]
 
 
 def test_printing_shows_dependent_axes_and_lines(graph):

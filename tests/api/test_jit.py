@@ -168,10 +168,7 @@ def test_errors_point_to_the_users_line():
         rc.take(table, rc.array([[0], [3]]), axis=0)
 
 
-def leaked():
-    found = []
-    rc.jit(lambda x: found.append(x) or x)(np.ones(1))
-    return found[0]
+FOREIGN = rc.input("foreign", [2])
 
 
 @pytest.mark.parametrize(
@@ -184,12 +181,13 @@ def leaked():
         (lambda x: rc.jit(lambda x: x)({"a": "text"}), TypeError, r"x\['a'\] is a str"),
         (lambda x: rc.jit(lambda x: x)(), TypeError, "missing"),
         (lambda x: rc.jit(lambda x: "text")(x), TypeError, "str"),
-        (lambda x: rc.jit(lambda x: leaked())(x), TypeError, "none of the inputs"),
+        (lambda x: rc.jit(lambda x: FOREIGN)(x), TypeError, "'foreign', which none"),
         (lambda x: rc.jit(lambda x: x, "x")({}), ValueError, "hashable"),
         (lambda x: rc.jit(lambda x: x, "y"), TypeError, "unknown argument 'y'"),
         (lambda x: rc.jit(lambda x: x, dynamic={"x": (5,)})(x), IndexError, "axis 5"),
         (lambda x: rc.jit(lambda x: x, precision="int4"), ValueError, "precision"),
         (lambda x: rc.jit(lambda x: -x, target="abacus")(x), ValueError, "abacus"),
+        (lambda x: rc.jit(lambda x: x, dynamic=["x"]), TypeError, "dict"),
         (lambda x: rc.jit(3), TypeError, "function"),
     ],
 )
