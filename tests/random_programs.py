@@ -151,7 +151,7 @@ class RandomProgram:
         return "".join(self.random.permutation(sorted(axes)))
 
     def aligned(self, value, axes):
-        """`value` with its axes in the order of `axes`, and one of size 1 for each that it lacks."""
+        """`value` with its axes in the order of `axes`, and size 1 for each that it lacks."""
         order = [value.axes.index(axis) for axis in axes if axis in value.axes]
         new = tuple(slice(None) if axis in value.axes else None for axis in axes)
         functions = (

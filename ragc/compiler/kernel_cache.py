@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ import tvm
 from ragc.compiler.codegen import generate
 from ragc.compiler.targets import Target
 from ragc.kernels.kernel import Kernel
-from ragc.scheduling.rule import Declined, Rule
+from ragc.scheduling.rule import Declined
 
 # Programs keep the kernels that they use, so this bounds only those that none does.
 _MAX_KERNELS = 2048
@@ -27,10 +26,10 @@ class CompiledKernel(NamedTuple):
 
 
 @lru_cache(maxsize=_MAX_KERNELS)
-def compile_kernel(kernel: Kernel, target: Target, rules: Sequence[Rule]) -> CompiledKernel:
-    """Schedules the kernel by the first of `rules` that takes it."""
+def compile_kernel(kernel: Kernel, target: Target) -> CompiledKernel:
+    """Schedules the kernel by the first of the target's rules that takes it."""
     reasons = []
-    for rule in rules:
+    for rule in target.rules:
         functions = rule.schedule(kernel, target.processor, rule.default_knobs(target.processor))
         if not isinstance(functions, Declined):
             symbol = f"ragc_{rule.name}_{next(_serials)}"

@@ -17,7 +17,6 @@ from ragc.kernels.program import Program
 from ragc.lowering.entry import Frame, entry_function
 from ragc.runtime import abi
 from ragc.runtime.executable import Executable, Guard, Interface
-from ragc.scheduling.rule import Rule
 
 
 def link(
@@ -25,10 +24,9 @@ def link(
     leaves: Sequence[Node],
     folded: Mapping[Node, np.ndarray],
     target: Target,
-    rules: Sequence[Rule],
 ) -> Executable:
     """The program reads `leaves` from its arguments, and all else from parameters or `folded`."""
-    kernels = {step.kernel: compile_kernel(step.kernel, target, rules) for step in program.steps}
+    kernels = {step.kernel: compile_kernel(step.kernel, target) for step in program.steps}
     frame = Frame(program)
     symbols = {kernel: compiled.symbol for kernel, compiled in kernels.items()}
     functions = entry_function(program, frame, symbols)
@@ -46,10 +44,10 @@ def link(
             constants[frame.cell_of[node]] = value
     assert leaf_cells.keys() <= {leaf.attrs for leaf in leaves}, "a leaf has no argument"
     interface = Interface(
-        cells=len(frame.cell_of),
+        cells=frame.cells,
         slots=len(set(frame.slot_of.values())),
         arguments=tuple(leaf_cells.get(leaf.attrs) for leaf in leaves),
-        results=tuple((frame.cell_of[node], node.dtype) for node in program.results),
+        results=tuple((frame.cell_of[node], np.dtype(node.dtype)) for node in program.results),
         guards=tuple(
             Guard(
                 partial(_error, step.output.attrs, step.output.site), step.output.operands[0].rank

@@ -11,15 +11,11 @@ from ragc.ir.calls import inline_calls
 from ragc.ir.node import Node
 from ragc.ir.verifier import verify
 from ragc.runtime.executable import Executable
-from ragc.scheduling.cpu import RULES
 from ragc.scheduling.cpu.matmul import panel_width
-from ragc.scheduling.plain import PLAIN
 from ragc.transforms.fusion.programs import Fused, fuse
 from ragc.transforms.merge_dims import merge_dims
 from ragc.transforms.pack import pack_weights
 from ragc.transforms.simplify import simplify
-
-FAST_RULES = (*RULES, PLAIN)
 
 
 def build(
@@ -29,8 +25,8 @@ def build(
     target = resolve(target)
     setup, run = plan(results, target)
     # What depends on parameters alone is computed now, on this processor whatever the target.
-    values = link(setup, [], {}, host(), FAST_RULES)([]) if setup.steps else []
-    return link(run, leaves, dict(zip(setup.results, values, strict=True)), target, FAST_RULES)
+    values = link(setup, [], {}, host())([]) if setup.steps else []
+    return link(run, leaves, dict(zip(setup.results, values, strict=True)), target)
 
 
 def plan(results: Sequence[Node], target: Target) -> Fused:

@@ -6,16 +6,16 @@ from functools import cache
 from typing import NamedTuple
 
 import tvm
+from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 from tvm.target import codegen
 
 from ragc.errors import ArgumentError
-from ragc.scheduling.rule import Processor
+from ragc.scheduling.cpu import RULES as CPU_RULES
+from ragc.scheduling.plain import PLAIN
+from ragc.scheduling.rule import Processor, Rule
 
 _KIB = 1024
-_AVX512 = Processor(64, 32, l2_cache=1024 * _KIB)
-_AVX2 = Processor(32, 16, l2_cache=512 * _KIB)
-_NEON = Processor(16, 32, l2_cache=1024 * _KIB)
-_SSE = Processor(16, 16, l2_cache=256 * _KIB)
+_X86 = "x86_64-linux-gnu"
 
 
 class Target(NamedTuple):
@@ -23,6 +23,10 @@ class Target(NamedTuple):
     triple: str
     cpu: str
     processor: Processor
+    # The instruction set that the code needs, by NumPy's name for it.
+    needs: str | None = None
+    # Tried in order.
+    rules: tuple[Rule, ...] = (*CPU_RULES, PLAIN)
 
     def llvm(self, optimisation: int = 3) -> tvm.target.Target:
         options = {"mtriple": self.triple, "mcpu": self.cpu, "opt-level": optimisation}
@@ -30,15 +34,16 @@ class Target(NamedTuple):
 
     @property
     def runs_here(self) -> bool:
-        same_family = self.triple.split("-")[0] == host().triple.split("-")[0]
-        return same_family and self.processor.vector_bytes <= host().processor.vector_bytes
+        return self.needs is None or bool(__cpu_features__.get(self.needs))
 
 
+# The best of each family comes first.
 _NAMED = (
-    Target("x86-64-v3", "x86_64-linux-gnu", "x86-64-v3", _AVX2),
-    Target("x86-64-v4", "x86_64-linux-gnu", "x86-64-v4", _AVX512),
-    Target("aarch64", "aarch64-linux-gnu", "generic", _NEON),
+    Target("x86-64-v4", _X86, "x86-64-v4", Processor(64, 32, 1024 * _KIB), "AVX512VL"),
+    Target("x86-64-v3", _X86, "x86-64-v3", Processor(32, 16, 512 * _KIB), "AVX2"),
+    Target("aarch64", "aarch64-linux-gnu", "generic", Processor(16, 32, 1024 * _KIB), "ASIMD"),
 )
+_BASELINE = Target("llvm", _X86, "generic", Processor(16, 16, 256 * _KIB))
 
 
 def resolve(target: str | Target | None) -> Target:
@@ -57,8 +62,12 @@ def resolve(target: str | Target | None) -> Target:
 
 @cache
 def host() -> Target:
-    plain = Target("llvm", codegen.llvm_get_system_triple(), codegen.llvm_get_system_cpu(), _SSE)
-    for processor, feature in ((_AVX512, "avx512vl"), (_AVX2, "avx2"), (_NEON, "neon")):
-        if feature in codegen.llvm_get_cpu_features(plain.llvm()):
-            return plain._replace(processor=processor)
-    return plain
+    level = next((named for named in _NAMED if named.runs_here), _BASELINE)
+    portable = level._replace(name="llvm", triple=codegen.llvm_get_system_triple())
+    exact = portable._replace(cpu=codegen.llvm_get_system_cpu())
+    # A virtual machine can hide instructions that its processor's name implies, or the reverse.
+    return exact if _vector_sets(exact) == _vector_sets(portable) else portable
+
+
+def _vector_sets(target: Target) -> set[str]:
+    return {"avx", "avx2", "avx512vl", "sve"} & set(codegen.llvm_get_cpu_features(target.llvm()))

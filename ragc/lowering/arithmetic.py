@@ -151,6 +151,11 @@ def multiply_sizes(left: Value, right: Value) -> Value:
     return T.Select(fits, T.Mul(left, right), like(left, MAX_SIZE))
 
 
+def _rounded_product(left: Value, right: Value) -> Value:
+    """LLVM would fuse some uses of a product into an addition, which rounds differently."""
+    return intrinsic("arithmetic.fence", T.Mul(left, right))
+
+
 def _float_negative(value: Value) -> Value:
     signed = element_type(value).replace("float", "int")
     bits = bits_as(value, signed)
@@ -177,7 +182,7 @@ _BOOLEAN: _Table = {
 _FLOAT: _Table = {
     "add": T.Add,
     "subtract": T.Sub,
-    "multiply": T.Mul,
+    "multiply": _rounded_product,
     "divide": T.Div,
     "negative": _float_negative,
     "maximum": partial(_extreme, T.GT),

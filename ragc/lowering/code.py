@@ -76,6 +76,12 @@ class Code:
     def write(self, buffer: Buffer, index: Value | int, value: Value | int) -> None:
         self.emit(T.BufferStore(buffer, integer(value), [integer(index)]))
 
+    def prefetch(self, buffer: Buffer, index: Value, level: int = 1) -> None:
+        """Asks for an element's line in the cache of that level. Any index is harmless."""
+        for_reading, locality, is_data = (T.IntImm("int32", flag) for flag in (0, 4 - level, 1))
+        line = T.address_of(read(buffer, index))
+        self.run(T.call_llvm_intrin("void", "llvm.prefetch", line, for_reading, locality, is_data))
+
     def view(self, address: Value, dtype: str, name: str) -> Buffer:
         """The memory at `address`. TVM would assume 64-byte alignment, which arrays lack."""
         dtype = stored_type(dtype)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from itertools import accumulate
 
 import tvm
 from tvm import tirx as T
@@ -13,6 +14,7 @@ from ragc.ir.node import Node, Op
 from ragc.kernels.kernel import Kernel
 from ragc.kernels.program import Program, Step
 from ragc.limits import MAX_SIZE
+from ragc.lowering import allocation
 from ragc.lowering.arithmetic import multiply_sizes
 from ragc.lowering.code import Code, address_in, read
 from ragc.lowering.function import Functions
@@ -24,13 +26,17 @@ from ragc.runtime.abi import Context, Status
 # LLVM's time grows faster than the length of a function, so long programs are cut into parts.
 _STEPS_PER_PART = 16
 
+_REALLOCATE = tvm.ir.GlobalVar("reallocate")
+
 
 class Frame:
     """Where a program keeps its values: a cell for each, and a slot for each in scratch."""
 
     def __init__(self, program: Program) -> None:
         values = [*program.given(), *(step.output for step in program.steps if not step.is_guard)]
-        self.cell_of = {node: cell for cell, node in enumerate(values)}
+        results = set(program.results)
+        *starts, self.cells = accumulate((3 if v in results else 1 for v in values), initial=0)
+        self.cell_of = dict(zip(values, starts, strict=True))
         self.slot_of = assign_slots(program)
         self.guards = [step for step in program.steps if step.is_guard]
         self.number_of_guard = {step.output: number for number, step in enumerate(self.guards)}
@@ -38,13 +44,15 @@ class Frame:
 
 def entry_function(program: Program, frame: Frame, symbols: Mapping[Kernel, str]) -> Functions:
     entry = _Part(frame, symbols)
-    parts: dict[tvm.ir.GlobalVar, T.PrimFunc] = {}
+    parts = {_REALLOCATE: allocation.reallocate_function()}
     for start in range(0, len(program.steps), _STEPS_PER_PART):
         part = _Part(frame, symbols)
         part.run(program.steps[start : start + _STEPS_PER_PART])
         name = tvm.ir.GlobalVar(f"part{len(parts)}")
         parts[name] = part.function()
-        entry.code.run(tvm.ir.Call(name, entry.parameters, ret_ty="int32"))
+        # A part that returns no 0 met an error in TVM's runtime, such as a failed launch.
+        with entry.code.when(tvm.ir.Call(name, entry.parameters, ret_ty="int32") != 0):
+            entry.code.run(T.tvm_throw_last_error())
         entry.leave_on_failure()
     return Functions(entry.function(), parts)
 
@@ -102,19 +110,16 @@ class _Part:
     def _allocate(self, node: Node, size: Value) -> Value:
         cell, slot = self.frame.cell_of[node], self.frame.slot_of.get(node)
         if slot is None:
-            self._ask_runtime(abi.ALLOCATE_RESULT, cell, size, cell)
+            self._reallocate(address_in(self.cells, cell + 1), size, integer(abi.RESULT_SLACK))
+            start = allocation.aligned(read(self.cells, cell + 1))
         else:
-            self.code.write(self.cells, cell, read(self.slots, 2 * slot))
-            with self.code.when(size > read(self.slots, 2 * slot + 1)):
-                self._ask_runtime(abi.GROW_SLOT, slot, size, cell)
+            with self.code.when(size + allocation.SLACK > read(self.slots, 2 * slot + 1)):
+                self._reallocate(address_in(self.slots, 2 * slot), size, allocation.headroom(size))
+            start = allocation.slot_start(read(self.slots, 2 * slot), slot)
+        self.code.write(self.cells, cell, start)
         return self._cell(node)
 
-    def _ask_runtime(self, function: str, number: int, size: Value, cell: int) -> None:
-        code = self.code
-        call = T.call_intrin("int64", "tirx.tvm_call_packed", function, integer(number), size)
-        address = code.let(call)
-        code.write(self.cells, cell, address)
-        with code.when(T.EQ(address, integer(0))):
-            code.write(self.context, Context.DETAILS, size)
-            code.write(self.context, Context.STATUS, Status.OUT_OF_MEMORY)
-            code.leave()
+    def _reallocate(self, record: Value, size: Value, spare: Value) -> None:
+        arguments = [self.parameters[1], record, size, spare]
+        self.code.run(tvm.ir.Call(_REALLOCATE, arguments, ret_ty="int32"))
+        self.leave_on_failure()

@@ -5,7 +5,7 @@ Rules choose the loops and the points. What is computed at them is decided here,
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import reduce
 
 from tvm import tirx as T
@@ -39,6 +39,8 @@ class Evaluator:
         self.lanes = lanes
         # The value of each size, and the buffer of each load or placeholder, by their `attr`.
         self.sources: dict[Hashable, Value | Buffer] = {}
+        # What a rule wants done in each step of a reduction's loop, such as a prefetch.
+        self.each_step: dict[Expr, Callable[[Point], None]] = {}
 
     def value(self, expr: Expr, point: Point) -> Value:
         """A vector if the expression depends on an index with several lanes, or else a scalar."""

@@ -43,7 +43,7 @@ def static_value(value: Value | int) -> int | None:
 
 def constant(value: dtypes.Scalar, dtype: str, width: int = 1) -> Value:
     if dtype in dtypes.FLOATS:
-        return widened(T.FloatImm(dtype, value), width)
+        return widened(T.FloatImm(dtype, float(value)), width)
     if value >= 2**63:
         # An immediate holds only what fits in int64.
         return widened(T.Cast(dtype, integer(int(value) - 2**64)), width)

@@ -3,6 +3,9 @@
 The entry function takes the addresses of two int64 arrays. The *frame* belongs to one call, and
 has a cell for each value of the program: a dimension's size, or a buffer's address. The *context*
 belongs to the calling thread. The entry function returns once it is done or `STATUS` is set.
+
+It allocates with `malloc`, and keeps each allocation's address and size in two cells, a *record*.
+Scratch records outlast the call. A result's record follows its cell, and the caller frees it.
 """
 
 from __future__ import annotations
@@ -16,12 +19,13 @@ class Context(IntEnum):
     """Positions in the context."""
 
     THREADS = 0
-    # The address of the scratch slots, as pairs of an address and a size in bytes.
+    # The address of the scratch slots' records.
     SLOTS = 1
-    STATUS = 2
+    MEMORY_LEFT = 2
+    STATUS = 3
     # After a failed guard: its number, the value found, the one expected, then the position.
     # After a failed allocation: the number of bytes.
-    DETAILS = 3
+    DETAILS = 4
     # Threads count here to claim tasks, so it lies a cache line from what they only read.
     NEXT_TASK = DETAILS + 3 + MAX_AXES
     SIZE = NEXT_TASK + 1
@@ -35,6 +39,5 @@ class Status(IntEnum):
 
 ENTRY = "ragc_entry"
 
-# The runtime's functions of (number, bytes). They return an address, or 0 for no memory.
-ALLOCATE_RESULT = "ragc.allocate_result"
-GROW_SLOT = "ragc.grow_slot"
+# A result's allocation is this much larger than the result, so that it can be aligned.
+RESULT_SLACK = 64

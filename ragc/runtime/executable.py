@@ -10,8 +10,8 @@ import numpy as np
 
 from ragc.errors import OutOfMemoryError, RagcError
 from ragc.limits import MAX_SIZE
-from ragc.runtime.abi import Context, Status
-from ragc.runtime.memory import address_of, workspace
+from ragc.runtime.abi import RESULT_SLACK, Context, Status
+from ragc.runtime.memory import Block, this_thread
 from ragc.runtime.threads import thread_count
 
 # Loads that are masked off still read element 0, so an empty buffer needs a real address too.
@@ -33,7 +33,7 @@ class Interface(NamedTuple):
     # The cell of each argument, or None if the program does not read it.
     arguments: tuple[int | None, ...]
     # The cell and the dtype of each result.
-    results: tuple[tuple[int, str], ...]
+    results: tuple[tuple[int, np.dtype], ...]
     guards: tuple[Guard, ...]
 
 
@@ -52,6 +52,7 @@ class Executable:
         self._entry = entry
         self._interface = interface
         self._constants = constants
+        self._result_cells = {cell for cell, _ in interface.results}
         self._frame = array("q", bytes(8 * interface.cells))
         for cell, constant in constants.items():
             self._frame[cell] = _cell_value(constant)
@@ -62,19 +63,23 @@ class Executable:
         for cell, argument in zip(interface.arguments, arguments, strict=True):
             if cell is not None:
                 frame[cell] = _cell_value(argument)
+        workspace = this_thread.workspace
         workspace.begin(interface.slots, thread_count())
         try:
             self._entry(frame.buffer_info()[0], workspace.context_address)
         finally:
-            results = workspace.end()
+            blocks = {cell: Block(frame[cell + 1]) for cell in self._result_cells}
+            workspace.end()
         if workspace.context[Context.STATUS] != Status.OK:
             raise self._error(workspace.context)
-        return [results[cell].view(dtype) for cell, dtype in interface.results]
+        return [
+            blocks[cell].array(frame[cell], frame[cell + 2] - RESULT_SLACK, dtype)
+            for cell, dtype in interface.results
+        ]
 
     def _error(self, context: Sequence[int]) -> RagcError:
         first, found, expected, *position = context[Context.DETAILS :]
         if context[Context.STATUS] == Status.OUT_OF_MEMORY:
-            workspace.release_scratch()
             size = f"{'at least ' * (first >= MAX_SIZE)}{first:,} bytes ({first / 2**30:,.1f} GiB)"
             return OutOfMemoryError(f"a buffer of {size} does not fit in memory")
         guard = self._interface.guards[first]
@@ -83,5 +88,5 @@ class Executable:
 
 def _cell_value(value: np.ndarray | int) -> int:
     if isinstance(value, np.ndarray):
-        return address_of(value if value.size else _NOTHING)
+        return (value if value.size else _NOTHING).ctypes.data
     return value

@@ -1,98 +1,86 @@
-"""The memory of a call: results for the caller to keep, and scratch for the next call too."""
+"""Owns what generated code allocates: results for the caller, and scratch for later calls too."""
 
 from __future__ import annotations
 
+import ctypes
 import mmap
 import os
 import threading
 from array import array
 
 import numpy as np
-import tvm_ffi
 
-from ragc.runtime import abi
-from ragc.runtime.abi import Context
+from ragc.runtime.abi import Context, Status
 
-# Linux grants requests that it cannot back and kills the process later, so refuse them here.
+# Linux grants requests that it cannot back and kills the process later, so they are refused first.
 PHYSICAL_MEMORY = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
 # A thread that holds more scratch than this after a call gives it back.
 MAX_IDLE_SCRATCH = 2**30
 
-_CACHE_LINE = 64
+_free = ctypes.PyDLL(None).free
+_free.argtypes, _free.restype = [ctypes.c_void_p], None
 
 
-def address_of(buffer: np.ndarray) -> int:
-    return buffer.ctypes.data
+class Block:
+    """Memory from `malloc`, which is freed with the last array that views it."""
+
+    __slots__ = ("__array_interface__", "_allocation")
+    _free = _free
+
+    def __init__(self, allocation: int) -> None:
+        self._allocation = allocation
+
+    def array(self, address: int, size: int, dtype: np.dtype) -> np.ndarray:
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (address, False),
+            "shape": (size // dtype.itemsize,),
+            "typestr": dtype.str,
+        }
+        return np.asarray(self)
+
+    def __del__(self) -> None:
+        self._free(self._allocation)
 
 
-def aligned_bytes(size: int, alignment: int = _CACHE_LINE, offset: int = 0) -> np.ndarray:
-    """`size` bytes that start `offset` past a multiple of `alignment`."""
-    block = np.empty(size + alignment, np.uint8)
-    start = (offset - address_of(block)) % alignment
-    return block[start : start + size]
-
-
-class Workspace(threading.local):
+class Workspace:
     """One thread's context and scratch slots. All the programs that it runs share them."""
+
+    _free = _free
 
     def __init__(self) -> None:
         self.context = array("q", bytes(8 * Context.SIZE))
         self.context_address = self.context.buffer_info()[0]
-        self.results: dict[int, np.ndarray] = {}
-        self.release_scratch()
+        self._slots = array("q")
 
-    def release_scratch(self) -> None:
-        self.slots: dict[int, np.ndarray] = {}
-        self.slot_table = array("q")
-        self.scratch_bytes = 0
+    @property
+    def scratch_bytes(self) -> int:
+        return sum(self._slots[1::2])
 
     def begin(self, slots: int, threads: int) -> None:
-        if len(self.slot_table) < 2 * slots:
-            # No size fits in -1, so even an empty buffer gets an address.
-            self.slot_table.extend([0, -1] * (slots - len(self.slot_table) // 2))
-            self.context[Context.SLOTS] = self.slot_table.buffer_info()[0]
-        self.context[Context.THREADS] = threads
-        self.context[Context.STATUS] = abi.Status.OK
+        context = self.context
+        self._slots.extend([0] * (2 * slots - len(self._slots)))
+        context[Context.SLOTS] = self._slots.buffer_info()[0]
+        context[Context.THREADS] = threads
+        context[Context.MEMORY_LEFT] = PHYSICAL_MEMORY - self.scratch_bytes
+        context[Context.STATUS] = Status.OK
 
-    def end(self) -> dict[int, np.ndarray]:
-        results, self.results = self.results, {}
+    def end(self) -> None:
         if self.scratch_bytes > MAX_IDLE_SCRATCH:
             self.release_scratch()
-        return results
 
-    def allocate_result(self, number: int, size: int) -> int:
-        if size < mmap.PAGESIZE:
-            self.results[number] = np.empty(size, np.uint8)
-        elif (block := self._allocate(size, _CACHE_LINE)) is not None:
-            self.results[number] = block
-        else:
-            return 0
-        return address_of(self.results[number])
+    def release_scratch(self) -> None:
+        allocations = self._slots[::2]
+        del self._slots[:]
+        for allocation in allocations:
+            self._free(allocation)
 
-    def grow_slot(self, number: int, size: int) -> int:
-        self.slot_table[2 * number + 1] = -1
-        self.scratch_bytes -= len(self.slots.pop(number, b""))
-        # Headroom spares slowly rising sizes a new buffer each. Slots start at different places
-        # in a page, or equal indices in them would compete for the same cache sets.
-        headroom = min(size // 8, MAX_IDLE_SCRATCH // 8) + _CACHE_LINE
-        block = self._allocate(size + headroom, mmap.PAGESIZE, 5 * _CACHE_LINE * number)
-        if block is None:
-            return 0
-        self.slots[number] = block
-        self.scratch_bytes += len(block)
-        self.slot_table[2 * number : 2 * number + 2] = array("q", [address_of(block), len(block)])
-        return address_of(block)
-
-    def _allocate(self, size: int, alignment: int, offset: int = 0) -> np.ndarray | None:
-        if size + self.scratch_bytes + sum(map(len, self.results.values())) > PHYSICAL_MEMORY:
-            return None
-        try:
-            return aligned_bytes(size, alignment, offset)
-        except MemoryError:
-            return None
+    __del__ = release_scratch
 
 
-workspace = Workspace()
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.workspace = Workspace()
 
-tvm_ffi.register_global_func(abi.ALLOCATE_RESULT, workspace.allocate_result, override=True)
-tvm_ffi.register_global_func(abi.GROW_SLOT, workspace.grow_slot, override=True)
+
+this_thread = _PerThread()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ragc.ir import primitives as prim
+from ragc.ir.axes import moved
 from ragc.ir.node import Node, Op
 from ragc.ir.primitives import Operand
 from ragc.ir.traversal import rewrite
@@ -27,7 +28,12 @@ def _simplified(node: Node) -> Node:
         case Op.CHECK:
             source, *guards = node.operands
             needed = [guard for guard in guards if not _always_passes(guard)]
-            return prim.check(Operand(source, node.attrs), node.axes, needed)
+            # A guard that cannot fail may still be what vouches that two extents agree.
+            vouches = any(
+                position is not None and moved(axis, node.attrs) != node.axes[position]
+                for axis, position in zip(source.axes, node.attrs, strict=True)
+            )
+            return prim.check(Operand(source, node.attrs), node.axes, needed or guards[:vouches])
     return node
 
 

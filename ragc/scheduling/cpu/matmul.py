@@ -18,18 +18,20 @@ from ragc import dtypes
 from ragc.kernels import expr as ex
 from ragc.kernels.expr import Expr, Kind
 from ragc.kernels.kernel import Form, Kernel
+from ragc.kernels.products import Product, as_product
 from ragc.kernels.rewriting import (
+    is_contiguous,
     reductions,
     shapes_other_loops,
     stride,
     substituter,
     transformer,
+    walk,
 )
 from ragc.lowering.function import Functions
 from ragc.lowering.points import Lanes, Point, clamped, vectors
-from ragc.lowering.values import Value, integer, minimum, steps_over
+from ragc.lowering.values import Value, integer, minimum, static_value, steps_over
 from ragc.lowering.worker import Worker
-from ragc.scheduling.cpu.products import Product, as_product
 from ragc.scheduling.cpu.tasks import repays_threads, units
 from ragc.scheduling.plain import nest
 from ragc.scheduling.rule import Declined, Processor, Rule
@@ -42,6 +44,10 @@ _MIN_TILES = 4
 class Knobs(NamedTuple):
     tile_rows: int
     block_bytes: int
+    min_tiles: int = 4
+    ahead: int = 0
+    out: int = 0
+    level: int = 2
 
 
 def _tile_vectors(processor: Processor) -> int:
@@ -101,7 +107,7 @@ class _Matmul:
 
         tile_bytes = self.depth * (knobs.tile_rows * dtypes.size_of(product.whole.dtype))
         tiles = ex.apply("floor_divide", knobs.block_bytes, tile_bytes)
-        self.block_rows = ex.apply("maximum", tiles, _MIN_TILES) * knobs.tile_rows
+        self.block_rows = ex.apply("maximum", tiles, knobs.min_tiles) * knobs.tile_rows
         self.block = ex.index(
             ex.apply("floor_divide", row.extent + self.block_rows - 1, self.block_rows), "block"
         )
@@ -149,7 +155,45 @@ class _Matmul:
             rows = evaluator.value(self.row.extent, point)
             count = minimum(rows - first, evaluator.value(self.block_rows, point))
             with code.loop(0, steps_over(count, tile_rows), "tile") as tile:
+                if self.is_packed and self.knobs.ahead:
+                    self._prefetch_next_panel(point, tile)
                 self._tile(point, clamped(first + tile * tile_rows, tile_rows, rows - 1), last_lane)
+
+    def _prefetch_next_panel(self, point: Point, tile: Value) -> None:
+        evaluator = self.evaluator
+        step = self.width // self.knobs.ahead
+        start = substituter(
+            {**dict.fromkeys((*self.summed, self.lane), ex.const(0)), self.panel: self.panel + 1}
+        )(self.right.args[0])
+        first = self.code.let(
+            evaluator.value(start, point) + tile * evaluator.value(self.depth * step, point)
+        )
+        panels = evaluator.sources[self.right.attr]
+
+        def prefetch(at: Point) -> None:
+            self.code.prefetch(
+                panels, first + at[self.summed[-1]].first * step, level=self.knobs.level
+            )
+
+        evaluator.each_step[self.sum] = prefetch
+
+    def _prefetch_epilogue(self, tile: Sequence[Point]) -> None:
+        evaluator = self.evaluator
+        places = [(self.worker.output, self.address)]
+        for load in walk([self.value], lambda part: part is not self.sum):
+            if (
+                load.kind is Kind.LOAD
+                and self.row in load.free
+                and is_contiguous(load.args[0], self.lane)
+            ):
+                places.append((evaluator.sources[load.attr], load.args[0]))
+        for point in tile:
+            if static_value(point[self.lane].first) % 16 == 0:
+                for buffer, address in places:
+                    self.code.prefetch(
+                        buffer,
+                        evaluator.value(address, {**point, self.lane: point[self.lane].single(0)}),
+                    )
 
     def _vectors(self, last_lane: Value | None) -> list[Lanes]:
         return vectors(integer(0), self.width // self.lanes, self.lanes, last_lane)
@@ -178,6 +222,8 @@ class _Matmul:
                 evaluator.store(self.worker.output, kernel.dtype, self.address, self.value, [at])
 
         whole = tile_of(self._vectors(None))
+        if self.knobs.out:
+            self._prefetch_epilogue(whole)
         evaluator.reduce_together(self.sum, whole)
         sums = [evaluator.value(self.sum, at) for at in whole]
         if last_lane is None:

@@ -20,13 +20,13 @@ from typing import NamedTuple
 from ragc.kernels import expr as ex
 from ragc.kernels.expr import Expr, Kind
 from ragc.kernels.kernel import Form, Kernel
+from ragc.kernels.products import as_product
 from ragc.kernels.rewriting import reductions, shapes_other_loops, substituter, walk
 from ragc.lowering.function import Functions
 from ragc.lowering.points import Point, clamped, vectors
 from ragc.lowering.values import Buffer, integer, steps_over
 from ragc.lowering.worker import Worker
 from ragc.scheduling.cpu.nest import Nest
-from ragc.scheduling.cpu.products import as_product
 from ragc.scheduling.cpu.stages import Stage, staged
 from ragc.scheduling.cpu.tasks import repays_threads, units
 from ragc.scheduling.rule import Declined, Processor, Rule

@@ -21,13 +21,12 @@ class Fused(NamedTuple):
     run: Program
 
 
-def fuse(guards: Sequence[Node], results: Sequence[Node], inline: bool = True) -> Fused:
-    """`run.results` matches `results` one for one. Without `inline`, every node is stored."""
+def fuse(guards: Sequence[Node], results: Sequence[Node]) -> Fused:
+    """`run.results` matches `results` one for one."""
     results = [storage(_computed(result)) for result in results]
     order = ordered([*guards, *results], _with_tables)
     traits = Traits(order)
-    everything = [] if inline else [node for node in order if node.op is not Op.CONST]
-    stored = stored_nodes(order, [*results, *everything], traits)
+    stored = stored_nodes(order, results, traits)
 
     needed = {*results, *(node for node in order if node.op is Op.REQUIRE)}
     steps: list[Step] = []
