@@ -65,9 +65,11 @@ class _HubRepository(ModelFiles):
         except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
             raise ModelError(f"{self.name} is neither a folder nor a model on the hub") from error
         except Exception as error:  # The client lets its HTTP library's own errors through.
+            cause = error.__cause__ or error
+            if isinstance(cause, errors.HfHubHTTPError) and cause.response.status_code == 404:
+                return None  # A mirror may omit the header by which the client knows this case.
             raise ModelError(
-                f"{self.name} is not a folder, and its {filename} cannot be fetched from the hub: "
-                f"{error.__cause__ or error}"
+                f"{self.name} is not a folder, and its {filename} cannot be fetched: {cause}"
             ) from error
 
     def _cached_as_absent(self, filename: str) -> bool:

@@ -1,6 +1,8 @@
-"""Hub names, with the client offline and a cache of the test's own."""
+"""Hub names, with a cache of the test's own and no network."""
 
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import huggingface_hub.constants
 import pytest
@@ -21,6 +23,33 @@ def repository(tmp_path, monkeypatch):
     (folder / "refs").mkdir()
     (folder / "refs/main").write_text(COMMIT)
     return folder
+
+
+@pytest.fixture
+def mirror(monkeypatch):
+    """A local server that answers every request with its `status`, and with no other hint."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_error(server.status)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
+        monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", url)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        yield server
+        server.shutdown()
+
+
+def test_a_mirrors_not_found_means_absent_and_its_refusal_does_not(mirror):
+    mirror.status = 403
+    with pytest.raises(ModelError, match=r"modules\.json cannot be fetched: 403"):
+        bert.load("tests/tiny")
+    mirror.status = 404
+    assert bert.load("tests/tiny").parameters.keys() == tiny_bert.WEIGHTS.keys()
 
 
 def test_a_cached_model_loads_offline(repository):
