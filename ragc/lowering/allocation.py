@@ -20,7 +20,7 @@ SLACK = _PAGE
 
 
 def reallocate_function() -> T.PrimFunc:
-    """Takes the context, a record of an allocation and its size, the bytes needed, and spare ones."""
+    """Replaces the allocation in `record` by one of `size` bytes and `spare` more."""
     parameters = [T.Var(name, "int64") for name in ("context", "record", "size", "spare")]
     code, size = Code(), parameters[2]
     context, record = (code.view(address, "int64", address.name) for address in parameters[:2])
