@@ -11,7 +11,7 @@ from ragc.ir.calls import inline_calls
 from ragc.ir.node import Node
 from ragc.ir.verifier import verify
 from ragc.runtime.executable import Executable
-from ragc.scheduling.cpu.matmul import panel_width
+from ragc.scheduling.cpu.panels import panel_width
 from ragc.transforms.fusion.programs import Fused, fuse
 from ragc.transforms.merge_dims import merge_dims
 from ragc.transforms.pack import pack_weights

@@ -74,22 +74,24 @@ def log(code: Code, x: Value) -> Value:
 
 
 def erf(code: Code, x: Value) -> Value:
-    return _saturating(code, x, _ERF, limit=3.9)
+    return _saturating(code, x, _ERF, limit=4.2)
 
 
 def tanh(code: Code, x: Value) -> Value:
-    return _saturating(code, x, _TANH, limit=9.0)
+    return _saturating(code, x, _TANH, limit=10.0)
 
 
 def _saturating(code: Code, x: Value, ratio: Sequence[Sequence[float]], limit: float) -> Value:
-    """An odd function that rounds to 1 from `limit` on."""
-    size = code.let(magnitude(x))
+    """An odd function that tends to 1. Its fit has passed 1 by `limit`, beyond any rounding."""
+    x = code.let(_within(code, x, limit))
     square = code.let(T.Mul(x, x))
     above, below = (_polynomial(coefficients, square) for coefficients in ratio)
-    near = _at_most(code.let(T.Div(T.Mul(size, above), below)), 1.0)
-    result = T.Select(T.GE(size, like(x, limit)), like(x, 1.0), near)
-    sign = T.bitwise_xor(bits_as(x, "int32"), bits_as(size, "int32"))
-    return bits_as(T.bitwise_or(bits_as(result, "int32"), sign), "float32")
+    return _within(code, code.let(T.Div(T.Mul(x, above), below)), 1.0)
+
+
+def _within(code: Code, x: Value, limit: float) -> Value:
+    x = code.let(_at_most(x, limit))
+    return T.Select(T.LT(x, like(x, -limit)), like(x, -limit), x)
 
 
 def _polynomial(coefficients: Sequence[float], x: Value) -> Value:

@@ -68,10 +68,11 @@ def lanes_of(vector: Value, lanes: Sequence[int]) -> Value:
     return T.Shuffle([vector], [T.IntImm("int32", lane) for lane in lanes])
 
 
-def joined(scalars: Sequence[Value]) -> Value:
-    if len(scalars) == 1:
-        return scalars[0]
-    return T.Shuffle(list(scalars), [T.IntImm("int32", lane) for lane in range(len(scalars))])
+def joined(parts: Sequence[Value]) -> Value:
+    if len(parts) == 1:
+        return parts[0]
+    lanes = range(sum(map(width_of, parts)))
+    return T.Shuffle(list(parts), [T.IntImm("int32", lane) for lane in lanes])
 
 
 def converted(value: Value, dtype: str) -> Value:
@@ -114,3 +115,7 @@ def quotient(value: Value | int, divisor: Value | int) -> Value:
 def steps_over(extent: Value | int, step: Value | int) -> Value:
     """Division of sizes, rounded up."""
     return quotient(integer(extent) + (step - 1), step)
+
+
+def ratio(part: Value, whole: Value) -> Value:
+    return T.Div(converted(part, "float64"), converted(whole, "float64"))

@@ -14,12 +14,23 @@ from ragc.kernels.kernel import Kernel
 from ragc.lowering.arithmetic import multiply_sizes
 from ragc.lowering.code import CACHE_LINE, Code, address_in, read, stored_type
 from ragc.lowering.function import Functions, KernelFunction
-from ragc.lowering.values import Buffer, Value, integer, static_value, steps_over
-from ragc.runtime.abi import Context, Status
+from ragc.lowering.values import (
+    Buffer,
+    Value,
+    converted,
+    integer,
+    minimum,
+    ratio,
+    static_value,
+    steps_over,
+)
+from ragc.runtime.abi import COUNTER_SPACING, Context, Status
 
 _MAX_STACK_BUFFER = 2**15
 _HEAP_STEP = 2**12
-_TASKS_PER_THREAD = 8
+_TASKS_PER_THREAD = 16
+# A thread looks for work in this many shares, its own included.
+_HELPED_SHARES = 8
 
 # TIR has no atomic operation for the CPU.
 _CLAIM = """
@@ -36,8 +47,8 @@ class Worker(KernelFunction):
         super().__init__(kernel, lanes)
         self.kernel = kernel
         self.output = self.code.view(self.first_argument, kernel.dtype, "output")
-        self.task_count = T.Var("tasks", "int64")
-        self.parameters.append(self.task_count)
+        self._thread, self._threads = T.Var("thread", "int64"), T.Var("threads", "int64")
+        self.parameters += [self._thread, self._threads]
         # An address and a size for each temporary buffer that may need the heap.
         self._heap = [
             (self.code.variable(0, "heap"), self.code.variable(0, "capacity"))
@@ -51,13 +62,27 @@ class Worker(KernelFunction):
         super().leave()
 
     @contextmanager
-    def tasks(self) -> Iterator[Value]:
-        """A loop over the tasks that this thread gets to first."""
-        claim = T.call_extern("int64", "ragc_claim", address_in(self.context, Context.NEXT_TASK))
-        task = self.code.variable(claim, "task")
-        with self.code.repeat_while(task.current < self.task_count):
-            yield task.get()
-            task.set(claim)
+    def tasks(self) -> Iterator[tuple[Value, Value]]:
+        """A loop over the tasks that this thread gets to first, each a part of [0, 1].
+
+        A thread starts on the same share of every kernel, so it finds the data that it wrote in
+        its own cache. Then it helps its neighbours. Tasks shrink towards the end of a share, so
+        that threads finish together even if one was held up.
+        """
+        code, threads = self.code, self._threads
+        count = code.let(T.Select(threads > 1, integer(_TASKS_PER_THREAD), integer(1)))
+        with code.loop(self._thread, self._thread + minimum(threads, _HELPED_SHARES)) as turn:
+            share = code.let(T.truncmod(turn, threads))
+            claim = T.call_extern("int64", "ragc_claim", address_in(self.context, _counter(share)))
+            task = code.variable(claim, "task")
+
+            def start_of(task: Value) -> Value:
+                left = ratio(count - task, count)
+                return code.let(ratio(converted(share + 1, "float64") - left * left, threads))
+
+            with code.repeat_while(task.current < count):
+                yield start_of(task.current), start_of(task.current + 1)
+                task.set(claim)
 
     def temporary(self, elements: Value, dtype: str, name: str) -> Buffer:
         """A buffer of this thread's own. It keeps its contents until this line is reached again."""
@@ -87,18 +112,23 @@ class Worker(KernelFunction):
         launcher = KernelFunction(self.kernel)
         code = launcher.code
 
-        def work(task_count: Value) -> None:
-            code.run(tvm.ir.Call(name, [*launcher.parameters, task_count], ret_ty="int32"))
+        def work(thread: Value, threads: Value) -> None:
+            code.run(tvm.ir.Call(name, [*launcher.parameters, thread, threads], ret_ty="int32"))
 
-        code.write(launcher.context, Context.NEXT_TASK, 0)
         threads = code.let(read(launcher.context, Context.THREADS), "threads")
+        with code.loop(0, threads) as share:
+            code.write(launcher.context, _counter(share), 0)
         with code.when(T.And(threads > 1, launcher.evaluator.value(repays_threads, {}))):
-            with code.loop(0, threads, "thread", parallel=True):
-                work(threads * _TASKS_PER_THREAD)
+            with code.loop(0, threads, "thread", parallel=True) as thread:
+                work(thread, threads)
             code.leave()
-        work(integer(1))
+        work(integer(0), integer(1))
         return Functions(launcher.function(), {name: worker})
 
 
 def _free(code: Code, address: Value) -> None:
     code.run(T.call_extern("void", "free", address))
+
+
+def _counter(share: Value) -> Value:
+    return share * COUNTER_SPACING + int(Context.COUNTERS)

@@ -26,9 +26,12 @@ class Context(IntEnum):
     # After a failed guard: its number, the value found, the one expected, then the position.
     # After a failed allocation: the number of bytes.
     DETAILS = 4
-    # Threads count here to claim tasks, so it lies a cache line from what they only read.
-    NEXT_TASK = DETAILS + 3 + MAX_AXES
-    SIZE = NEXT_TASK + 1
+    # For each thread, how many tasks of its share have been claimed.
+    COUNTERS = DETAILS + 3 + MAX_AXES
+
+
+# Each counter has cache lines of its own.
+COUNTER_SPACING = 16
 
 
 class Status(IntEnum):

@@ -78,7 +78,7 @@ class Executable:
         ]
 
     def _error(self, context: Sequence[int]) -> RagcError:
-        first, found, expected, *position = context[Context.DETAILS :]
+        first, found, expected, *position = context[Context.DETAILS : Context.COUNTERS]
         if context[Context.STATUS] == Status.OUT_OF_MEMORY:
             size = f"{'at least ' * (first >= MAX_SIZE)}{first:,} bytes ({first / 2**30:,.1f} GiB)"
             return OutOfMemoryError(f"a buffer of {size} does not fit in memory")

@@ -10,7 +10,8 @@ from array import array
 
 import numpy as np
 
-from ragc.runtime.abi import Context, Status
+from ragc.runtime.abi import COUNTER_SPACING, Context, Status
+from ragc.runtime.threads import MAX_THREADS
 
 # Linux grants requests that it cannot back and kills the process later, so they are refused first.
 PHYSICAL_MEMORY = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
@@ -49,7 +50,7 @@ class Workspace:
     _free = _free
 
     def __init__(self) -> None:
-        self.context = array("q", bytes(8 * Context.SIZE))
+        self.context = array("q", bytes(8 * (Context.COUNTERS + COUNTER_SPACING * MAX_THREADS)))
         self.context_address = self.context.buffer_info()[0]
         self._slots = array("q")
 

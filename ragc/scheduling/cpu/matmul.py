@@ -3,10 +3,11 @@
     for each block of rows and each panel of columns, shared among threads:
         copy the panel of the right operand, unless it is packed already
         for each tile of rows:
-            sum the tile in registers, apply the epilogue, and store
+            sum the tile in registers
+            for each of its rows: apply the epilogue, and store
 
-A block of the left operand stays in L2 while the panels pass. The last tile repeats its last row
-and the last panel masks its stores, so the inner loop has no branch.
+A block of the left operand stays in L2 while the panels pass. The last tile sums its last row
+again and the last panel masks its stores, so the inner loop has no branch.
 """
 
 from __future__ import annotations
@@ -18,57 +19,31 @@ from ragc import dtypes
 from ragc.kernels import expr as ex
 from ragc.kernels.expr import Expr, Kind
 from ragc.kernels.kernel import Form, Kernel
-from ragc.kernels.products import Product, as_product
-from ragc.kernels.rewriting import (
-    is_contiguous,
-    reductions,
-    shapes_other_loops,
-    stride,
-    substituter,
-    transformer,
-    walk,
-)
+from ragc.kernels.products import as_product
+from ragc.kernels.rewriting import is_contiguous, reductions, shapes_other_loops, walk
+from ragc.lowering.code import CACHE_LINE, read
 from ragc.lowering.function import Functions
 from ragc.lowering.points import Lanes, Point, clamped, vectors
-from ragc.lowering.values import Value, integer, minimum, static_value, steps_over
+from ragc.lowering.values import Buffer, Value, integer, minimum, quotient, ramp
 from ragc.lowering.worker import Worker
+from ragc.scheduling.cpu.panels import COPY, Panels, tile_vectors
 from ragc.scheduling.cpu.tasks import repays_threads, units
 from ragc.scheduling.plain import nest
 from ragc.scheduling.rule import Declined, Processor, Rule
 
-_PANEL = "panel"
-# However deep the product, a panel serves this many tiles before the next one is read.
-_MIN_TILES = 4
+# However deep the product, a panel serves about this many tiles, which prefetch the next one.
+_TILES_PER_PANEL = 4
 
 
 class Knobs(NamedTuple):
     tile_rows: int
     block_bytes: int
-    min_tiles: int = 4
-    ahead: int = 0
-    out: int = 0
-    level: int = 2
-
-
-def _tile_vectors(processor: Processor) -> int:
-    return processor.vector_registers // 8
 
 
 def default_knobs(processor: Processor) -> Knobs:
     # Besides the sums, registers hold one row of the panel and a broadcast element.
-    vectors = _tile_vectors(processor)
-    return Knobs((processor.vector_registers - vectors - 1) // vectors, processor.l2_cache // 4)
-
-
-def panel_width(processor: Processor, dtype: str, columns: int | None) -> int:
-    """The columns in a tile. It is no knob, so that every schedule reads one copy of a weight."""
-    lanes = _lanes(processor, dtype)
-    needed = _tile_vectors(processor) if columns is None else max(1, -(-columns // lanes))
-    return lanes * min(_tile_vectors(processor), needed)
-
-
-def _lanes(processor: Processor, dtype: str) -> int:
-    return processor.vector_bytes // max(4, dtypes.size_of(dtype))
+    across = tile_vectors(processor)
+    return Knobs((processor.vector_registers - across - 1) // across, processor.l2_cache // 4)
 
 
 def schedule(kernel: Kernel, processor: Processor, knobs: Knobs) -> Functions | Declined:
@@ -86,153 +61,122 @@ def schedule(kernel: Kernel, processor: Processor, knobs: Knobs) -> Functions | 
     ):
         return Declined("the product is not rectangular")
     worker = Worker(kernel, processor.lanes, temporaries=1)
-    _Matmul(worker, product, rows[-1], processor, knobs).emit()
+    _Matmul(worker, Panels(kernel, product, processor), rows[-1], knobs).emit()
     return worker.functions(repays_threads(kernel))
 
 
 class _Matmul:
-    def __init__(
-        self, worker: Worker, product: Product, row: Expr, processor: Processor, knobs: Knobs
-    ) -> None:
+    def __init__(self, worker: Worker, panels: Panels, row: Expr, knobs: Knobs) -> None:
         self.worker, self.code, self.evaluator = worker, worker.code, worker.evaluator
-        self.knobs = knobs
-        kernel = worker.kernel
-        self.row, self.column = row, kernel.loops[-1]
-        self.lanes = _lanes(processor, product.whole.dtype)
-        self.width = panel_width(processor, product.whole.dtype, self.column.extent.value)
-        self.panel = ex.index(ex.ceil_divide(self.column.extent, self.width), "panel")
-        self.lane = ex.index(self.width, "lane")
-        self.summed = product.summed
-        self.depth = ex.product([index.extent for index in product.summed])
-
-        tile_bytes = self.depth * (knobs.tile_rows * dtypes.size_of(product.whole.dtype))
-        tiles = ex.apply("floor_divide", knobs.block_bytes, tile_bytes)
-        self.block_rows = ex.apply("maximum", tiles, knobs.min_tiles) * knobs.tile_rows
-        self.block = ex.index(
-            ex.apply("floor_divide", row.extent + self.block_rows - 1, self.block_rows), "block"
-        )
-
-        in_panels = substituter({self.column: self.panel * self.width + self.lane})
-        self.right = in_panels(product.right)
-        self.in_copy = ex.const(0)
-        for index in (*self.summed, self.lane):
-            self.in_copy = self.in_copy * index.extent + index
-        self.is_packed = self._is_packed()
-        copy = ex.placeholder(_PANEL, (self.in_copy, *self.right.free), self.right.dtype)
-        self.sum = ex.apply("multiply", product.left, self.right if self.is_packed else copy)
-        for index in reversed(self.summed):
-            self.sum = ex.reduce("add", index, self.sum)
-        whole = in_panels(product.whole)
-        self.value = transformer({whole: self.sum}.get)(in_panels(kernel.value))
-        self.address = in_panels(kernel.address)
-
-    def _is_packed(self) -> bool:
-        """Whether each panel lies whole in memory, row after row, the last one too."""
-        if self.right.kind is not Kind.LOAD or len(self.right.args) > 1:
-            return False
-        address = self.right.args[0]
-        sizes = [*ex.terms_of(address - self.lane).values(), self.right.attr.elements or 1]
-        return (
-            stride(address, self.lane) is ex.const(1)
-            and stride(address, self.summed[-1]) is ex.const(self.width)
-            and all(size % self.width == 0 for size in sizes)
-        )
+        self.panels, self.row, self.tile_rows = panels, row, knobs.tile_rows
+        self.dtype = panels.sum.dtype
+        self.tiles = ex.ceil_divide(row.extent, knobs.tile_rows)
+        tile_bytes = panels.depth * (knobs.tile_rows * dtypes.size_of(self.dtype))
+        fitting = ex.apply("floor_divide", knobs.block_bytes, tile_bytes)
+        most = ex.apply("maximum", fitting, _TILES_PER_PANEL)
+        self.block = ex.index(ex.apply("floor_divide", self.tiles + most - 1, most), "block")
 
     def emit(self) -> None:
-        code, evaluator, tile_rows = self.code, self.evaluator, self.knobs.tile_rows
-        others = [i for i in self.worker.kernel.loops if i not in (self.row, self.column)]
+        code, evaluator, panels = self.code, self.evaluator, self.panels
+        others = [loop for loop in self.worker.kernel.loops[:-1] if loop is not self.row]
         with (
-            units(self.worker, [*others, self.block, self.panel]) as (unit, remaining),
+            units(self.worker, [*others, self.block, panels.panel]) as (unit, remaining),
             nest(evaluator, remaining, [], unit) as point,
         ):
-            last_lane = None
-            if (self.column.extent.value or 1) % self.width:
-                last_lane = evaluator.value(self.column.extent - self.panel * self.width - 1, point)
-            if not self.is_packed:
-                self._copy_panel(point, self._vectors(last_lane))
-            evaluator.hoist([self.value, self.address], [point])
-            first = evaluator.value(self.block * self.block_rows, point)
-            rows = evaluator.value(self.row.extent, point)
-            count = minimum(rows - first, evaluator.value(self.block_rows, point))
-            with code.loop(0, steps_over(count, tile_rows), "tile") as tile:
-                if self.is_packed and self.knobs.ahead:
-                    self._prefetch_next_panel(point, tile)
-                self._tile(point, clamped(first + tile * tile_rows, tile_rows, rows - 1), last_lane)
+            last_lane = panels.last_lane and evaluator.value(panels.last_lane, point)
+            if not panels.is_packed:
+                self._copy_panel(point, last_lane)
+            evaluator.hoist([panels.value, panels.address, self.row.extent], [point])
+            begin, end = (self._first_tile(point, point[self.block].first + n) for n in (0, 1))
+            with code.loop(begin, end, "tile") as tile:
+                if panels.is_packed:
+                    self._prefetch_next_panel(point, tile - begin)
+                first = code.let(tile * self.tile_rows)
+                self._epilogue(point, first, self._sums(point, first), last_lane)
+
+    def _first_tile(self, point: Point, block: Value) -> Value:
+        """Blocks are as equal as they can be."""
+        tiles, blocks = (self.evaluator.value(n, point) for n in (self.tiles, self.block.extent))
+        size = self.code.let(quotient(tiles, blocks))
+        return self.code.let(block * size + minimum(block, tiles - size * blocks))
+
+    def _across(self, point: Point, last_lane: Value | None = None) -> list[Point]:
+        """The vectors of one row of the panel."""
+        panels = self.panels
+        run = vectors(integer(0), panels.width // panels.lanes, panels.lanes, last_lane)
+        return [{**point, panels.lane: lanes} for lanes in run]
+
+    def _copy_panel(self, point: Point, last_lane: Value | None) -> None:
+        evaluator, panels = self.evaluator, self.panels
+        elements = evaluator.value(panels.depth * panels.width, point)
+        copy = evaluator.sources[COPY] = self.worker.temporary(elements, self.dtype, COPY)
+        with nest(evaluator, panels.summed, [panels.right], point) as inside:
+            whole = self._across(inside)
+            for existing, padded in zip(self._across(inside, last_lane), whole, strict=True):
+                evaluator.assume(panels.right, padded, evaluator.value(panels.right, existing))
+            evaluator.store(copy, self.dtype, panels.in_copy, panels.right, whole)
+
+    def _sums(self, point: Point, first: Value) -> Buffer:
+        """The tile, on the stack. An epilogue on all of it at once would run out of registers."""
+        evaluator, panels = self.evaluator, self.panels
+        rows = clamped(first, self.tile_rows, evaluator.value(self.row.extent, point) - 1)
+        across = self._across(point)
+        tile = [{**vector, self.row: row} for row in rows for vector in across]
+        self._prefetch_epilogue(point, rows)
+        evaluator.reduce_together(panels.sum, tile)
+        sums = self.code.local(self.tile_rows * panels.width, self.dtype, "sums")
+        for number, at in enumerate(tile):
+            place = ramp(integer(number * panels.lanes), panels.lanes)
+            self.code.write(sums, place, evaluator.value(panels.sum, at))
+        return sums
+
+    def _epilogue(self, point: Point, first: Value, sums: Buffer, last_lane: Value | None) -> None:
+        code, evaluator, panels, worker = self.code, self.evaluator, self.panels, self.worker
+        count = minimum(evaluator.value(self.row.extent, point) - first, self.tile_rows)
+
+        def store_rows(last_lane: Value | None) -> None:
+            with code.loop(0, count, "row") as row:
+                across = self._across({**point, self.row: Lanes(first + row)}, last_lane)
+                for at in across:
+                    place = ramp(row * panels.width + at[panels.lane].first, panels.lanes)
+                    evaluator.assume(panels.sum, at, code.let(read(sums, place)))
+                dtype = worker.kernel.dtype
+                evaluator.store(worker.output, dtype, panels.address, panels.value, across)
+
+        if last_lane is None:
+            store_rows(None)
+            return
+        with code.when(last_lane >= panels.width - 1):
+            store_rows(None)
+        with code.when(last_lane < panels.width - 1):
+            store_rows(last_lane)
 
     def _prefetch_next_panel(self, point: Point, tile: Value) -> None:
-        evaluator = self.evaluator
-        step = self.width // self.knobs.ahead
-        start = substituter(
-            {**dict.fromkeys((*self.summed, self.lane), ex.const(0)), self.panel: self.panel + 1}
-        )(self.right.args[0])
-        first = self.code.let(
-            evaluator.value(start, point) + tile * evaluator.value(self.depth * step, point)
+        """Each tile asks for its part of the next panel, a little in every step of its sum."""
+        evaluator, panels = self.evaluator, self.panels
+        step = max(1, panels.width // _TILES_PER_PANEL)
+        part = tile * evaluator.value(panels.depth * step, point)
+        first = self.code.let(evaluator.value(panels.next_panel(), point) + part)
+        operand = evaluator.sources[panels.right.attr]
+        evaluator.each_step[panels.sum] = lambda at: self.code.prefetch(
+            operand, first + at[panels.summed[0]].first * step, level=2
         )
-        panels = evaluator.sources[self.right.attr]
 
-        def prefetch(at: Point) -> None:
-            self.code.prefetch(
-                panels, first + at[self.summed[-1]].first * step, level=self.knobs.level
-            )
-
-        evaluator.each_step[self.sum] = prefetch
-
-    def _prefetch_epilogue(self, tile: Sequence[Point]) -> None:
-        evaluator = self.evaluator
-        places = [(self.worker.output, self.address)]
-        for load in walk([self.value], lambda part: part is not self.sum):
-            if (
-                load.kind is Kind.LOAD
-                and self.row in load.free
-                and is_contiguous(load.args[0], self.lane)
-            ):
-                places.append((evaluator.sources[load.attr], load.args[0]))
-        for point in tile:
-            if static_value(point[self.lane].first) % 16 == 0:
+    def _prefetch_epilogue(self, point: Point, rows: Sequence[Lanes]) -> None:
+        """The tile's rows lie far apart, where the processor would not think to look."""
+        evaluator, panels = self.evaluator, self.panels
+        places = [(self.worker.output, panels.address)] + [
+            (evaluator.sources[load.attr], load.args[0])
+            for load in walk([panels.value], lambda part: part is not panels.sum)
+            if load.kind is Kind.LOAD
+            and self.row in load.free
+            and is_contiguous(load.args[0], panels.lane)
+        ]
+        for lane in range(0, panels.width, CACHE_LINE // dtypes.size_of(self.dtype)):
+            for row in rows:
+                at = {**point, self.row: row, panels.lane: Lanes(integer(lane))}
                 for buffer, address in places:
-                    self.code.prefetch(
-                        buffer,
-                        evaluator.value(address, {**point, self.lane: point[self.lane].single(0)}),
-                    )
-
-    def _vectors(self, last_lane: Value | None) -> list[Lanes]:
-        return vectors(integer(0), self.width // self.lanes, self.lanes, last_lane)
-
-    def _copy_panel(self, point: Point, columns: Sequence[Lanes]) -> None:
-        evaluator, dtype = self.evaluator, self.right.dtype
-        elements = evaluator.value(self.depth * self.width, point)
-        copy = evaluator.sources[_PANEL] = self.worker.temporary(elements, dtype, _PANEL)
-        with nest(evaluator, self.summed, [self.right], point) as inside:
-            for existing, whole in zip(columns, self._vectors(None), strict=True):
-                loaded = evaluator.value(self.right, {**inside, self.lane: existing})
-                evaluator.assume(self.right, {**inside, self.lane: whole}, loaded)
-                evaluator.store(
-                    copy, dtype, self.in_copy, self.right, [{**inside, self.lane: whole}]
-                )
-
-    def _tile(self, point: Point, rows: Sequence[Lanes], last_lane: Value | None) -> None:
-        evaluator, kernel = self.evaluator, self.worker.kernel
-
-        def tile_of(columns: Sequence[Lanes]) -> list[Point]:
-            return [{**point, self.row: r, self.lane: lanes} for r in rows for lanes in columns]
-
-        def store(tile: Sequence[Point]) -> None:
-            for at, total in zip(tile, sums, strict=True):
-                evaluator.assume(self.sum, at, total)
-                evaluator.store(self.worker.output, kernel.dtype, self.address, self.value, [at])
-
-        whole = tile_of(self._vectors(None))
-        if self.knobs.out:
-            self._prefetch_epilogue(whole)
-        evaluator.reduce_together(self.sum, whole)
-        sums = [evaluator.value(self.sum, at) for at in whole]
-        if last_lane is None:
-            store(whole)
-            return
-        with self.code.when(last_lane >= self.width - 1):
-            store(whole)
-        with self.code.when(last_lane < self.width - 1):
-            store(tile_of(self._vectors(last_lane)))
+                    self.code.prefetch(buffer, evaluator.value(address, at))
 
 
 MATMUL = Rule("matmul", default_knobs, schedule)

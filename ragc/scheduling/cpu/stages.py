@@ -84,7 +84,8 @@ def _worth_staging(value: Expr, context: frozenset[Expr], lane: Expr | None) -> 
         if part in costly and len(varying := part.free - fixed) == 1:
             repeated = any((owner or value).free - fixed - part.free for owner in owners)
             # A stage is tiled along its index, which a reduction's body is not.
-            wants_a_tile = lane is not None and part.kind is Kind.REDUCE and owners != {None}
+            is_in_a_reduction = any(o is not None and o.kind is Kind.REDUCE for o in owners)
+            wants_a_tile = lane is not None and part.kind is Kind.REDUCE and is_in_a_reduction
             if len(owners) > 1 or repeated or wants_a_tile:
                 (chosen[part],) = varying
         for arg in part.args:

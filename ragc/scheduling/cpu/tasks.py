@@ -1,7 +1,6 @@
 """Shares a kernel's loops among threads, by the elements in each row and not by rows.
 
-Work is laid along a line, and a task is a stretch of it. Stretches get shorter towards the end, so
-threads finish together even if one was held up. No result depends on where a stretch begins.
+Work is laid along a line, and a task is a stretch of it. No result depends on where one begins.
 """
 
 from __future__ import annotations
@@ -18,7 +17,7 @@ from ragc.kernels.expr import Expr, Kind
 from ragc.kernels.kernel import Kernel
 from ragc.kernels.rewriting import reductions, substituter, walk
 from ragc.lowering.points import Lanes, Point
-from ragc.lowering.values import Value, converted, integer, quotient
+from ragc.lowering.values import Value, converted, integer, minimum, quotient, ratio
 from ragc.lowering.worker import Worker
 
 # Scalar operations that take about as long as handing work to another thread.
@@ -42,12 +41,7 @@ def spans(worker: Worker, total: Value) -> Iterator[tuple[Value, Value]]:
     """A loop over this thread's parts of `range(total)`."""
     code = worker.code
     with worker.tasks() as task:
-
-        def start_of(task: Value) -> Value:
-            left = _ratio(worker.task_count - task, worker.task_count)
-            return code.let(T.Select(task > 0, total - _scaled(total, left * left), integer(0)))
-
-        begin, end = start_of(task), start_of(task + 1)
+        begin, end = (code.let(_scaled(total, fraction)) for fraction in task)
         with code.when(begin < end):
             yield begin, end
 
@@ -83,7 +77,7 @@ def shares(worker: Worker, rows: Expr, parts: Expr) -> Iterator[Share]:
             bounds = code.variable(0, "begin"), code.variable(total, "end")
             for bound, cut in zip(bounds, (low, high), strict=True):
                 with code.when(T.And(start < cut, cut < stop)):
-                    bound.set(_scaled(total, _ratio(cut - start, stop - start)))
+                    bound.set(_scaled(total, ratio(cut - start, stop - start)))
             yield Share(point, bounds[0].get(), bounds[1].get())
 
 
@@ -114,12 +108,9 @@ def _unravel(worker: Worker, unit: Value, loops: Sequence[Expr], point: Point) -
     return indices
 
 
-def _ratio(part: Value, whole: Value) -> Value:
-    return converted(part, "float64") / converted(whole, "float64")
-
-
 def _scaled(count: Value, fraction: Value) -> Value:
-    return converted(converted(count, "float64") * fraction, "int64")
+    rounded = minimum(converted(converted(count, "float64") * fraction, "int64"), count)
+    return T.Select(fraction < 1.0, rounded, count)
 
 
 def repays_threads(kernel: Kernel) -> Expr:

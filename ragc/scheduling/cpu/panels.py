@@ -1,0 +1,73 @@
+"""A matrix product restated over panels of columns, each as wide as a tile of registers."""
+
+from __future__ import annotations
+
+from ragc import dtypes
+from ragc.kernels import expr as ex
+from ragc.kernels.expr import Expr, Kind
+from ragc.kernels.kernel import Kernel
+from ragc.kernels.products import Product
+from ragc.kernels.rewriting import stride, substituter, transformer
+from ragc.scheduling.rule import Processor
+
+# Names the buffer that holds a panel of an operand that is not packed.
+COPY = "copy"
+
+
+def tile_vectors(processor: Processor) -> int:
+    return processor.vector_registers // 8
+
+
+def lanes_for(processor: Processor, dtype: str) -> int:
+    return processor.vector_bytes // max(4, dtypes.size_of(dtype))
+
+
+def panel_width(processor: Processor, dtype: str, columns: int | None) -> int:
+    """The columns in a tile. It is no knob, so that every schedule reads one copy of a weight."""
+    lanes, most = lanes_for(processor, dtype), tile_vectors(processor)
+    return lanes * (most if columns is None else min(most, max(1, -(-columns // lanes))))
+
+
+class Panels:
+    """The kernel's last loop becomes `panel * width + lane`."""
+
+    def __init__(self, kernel: Kernel, product: Product, processor: Processor) -> None:
+        column, dtype = kernel.loops[-1], product.whole.dtype
+        self.lanes = lanes_for(processor, dtype)
+        self.width = panel_width(processor, dtype, column.extent.value)
+        self.panel = ex.index(ex.ceil_divide(column.extent, self.width), "panel")
+        self.lane = ex.index(self.width, "lane")
+        is_whole = column.extent.value is not None and column.extent.value % self.width == 0
+        self.last_lane = None if is_whole else column.extent - self.panel * self.width - 1
+        self.summed = product.summed
+        self.depth = ex.product([index.extent for index in self.summed])
+
+        restated = substituter({column: self.panel * self.width + self.lane})
+        self.right = restated(product.right)
+        self.in_copy = ex.const(0)
+        for index in (*self.summed, self.lane):
+            self.in_copy = self.in_copy * index.extent + index
+        self.is_packed = self._is_packed()
+        copy = ex.placeholder(COPY, (self.in_copy, *self.right.free), dtype)
+        self.sum = ex.apply("multiply", product.left, self.right if self.is_packed else copy)
+        for index in reversed(self.summed):
+            self.sum = ex.reduce("add", index, self.sum)
+        self.value = transformer({restated(product.whole): self.sum}.get)(restated(kernel.value))
+        self.address = restated(kernel.address)
+
+    def _is_packed(self) -> bool:
+        """Whether each panel lies whole in memory, row after row, the last one too."""
+        if self.right.kind is not Kind.LOAD or len(self.right.args) > 1:
+            return False
+        address = self.right.args[0]
+        sizes = [*ex.terms_of(address - self.lane).values(), self.right.attr.elements or 1]
+        return (
+            stride(address, self.lane) is ex.const(1)
+            and stride(address, self.summed[-1]) is ex.const(self.width)
+            and all(size % self.width == 0 for size in sizes)
+        )
+
+    def next_panel(self) -> Expr:
+        """Where a packed operand's panel ends."""
+        start = substituter(dict.fromkeys((*self.summed, self.lane), ex.const(0)))
+        return start(self.right.args[0]) + self.depth * self.width
