@@ -38,6 +38,10 @@ class Op(StrEnum):
     RESULT = auto()
 
 
+# The primitives whose attribute is a `Symbol`.
+LEAVES = (Op.INPUT, Op.DIM, Op.PARAMETER)
+
+
 class Axis(NamedTuple):
     """An extent, and the positions of the earlier axes that index it.
 

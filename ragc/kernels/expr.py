@@ -9,7 +9,7 @@ from __future__ import annotations
 import threading
 import weakref
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Any
@@ -27,6 +27,7 @@ class Kind(IntEnum):
     SUM = auto()  # args: int64 terms; attr: (their coefficients, a constant)
     PRODUCT = auto()  # args: int64 factors
     REDUCE = auto()  # args: (index, body); attr: the combiner
+    ANCHORED = auto()  # args: a value, then indices that it is treated as depending on
     PLACEHOLDER = auto()  # args: an index; attr: what is read there
 
 
@@ -69,7 +70,7 @@ class Expr:
         terms: Terms = {}
         for left, left_coefficient in terms_of(self).items():
             for right, right_coefficient in terms_of(other).items():
-                factors = tuple(sorted(left + right, key=_order))
+                factors = in_order(left + right)
                 terms[factors] = terms.get(factors, 0) + left_coefficient * right_coefficient
         return from_terms(terms)
 
@@ -86,8 +87,9 @@ _interned: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValu
 _interning = threading.Lock()
 
 
-def _order(expr: Expr) -> tuple[int, int]:
-    return expr.order
+def in_order(exprs: Iterable[Expr]) -> tuple[Expr, ...]:
+    """In an order that is the same in every process."""
+    return tuple(sorted(exprs, key=lambda expr: expr.order))
 
 
 def _make(kind: Kind, args: tuple[Expr, ...], attr: Any, dtype: str) -> Expr:
@@ -133,6 +135,14 @@ def load(buffer: Any, address: Expr, dtype: str, mask: Expr | None = None) -> Ex
 def placeholder(source: Any, at: tuple[Expr, ...], dtype: str) -> Expr:
     """Stands for a value at an index until it is decided how to get it."""
     return _make(Kind.PLACEHOLDER, at, source, dtype)
+
+
+def anchored(value: Expr, at: Sequence[Expr]) -> Expr:
+    """`value`, kept inside the loops of `at`. Outside an empty one, it may be unsafe to use."""
+    loops = {loop for index in at for loop in index.free - value.free if not loop.extent.value}
+    if not loops:
+        return value
+    return _make(Kind.ANCHORED, (value, *in_order(loops)), None, value.dtype)
 
 
 def reduce(combiner: str, over: Expr, body: Expr) -> Expr:
@@ -198,7 +208,7 @@ def from_terms(terms: Terms) -> Expr:
         for factors, c in wrapped.items()
         if c
     }
-    args = tuple(sorted(products, key=_order))
+    args = in_order(products)
     if not args:
         return const(constant)
     if len(args) == 1 and products[args[0]] == 1 and not constant:
@@ -238,8 +248,8 @@ def _divide_exactly(value: Expr, divisor: int) -> tuple[Expr, Expr] | None:
     quotient: Terms = {}
     largest_remainder = 0
     for factors, coefficient in terms_of(value).items():
-        # Any other factor is data, whose multiples can wrap around.
-        if any(factor.kind is not Kind.INDEX for factor in factors):
+        # Multiples of data, and large multiples of anything, can wrap around.
+        if abs(coefficient) >= 2**24 or any(factor.kind is not Kind.INDEX for factor in factors):
             return None
         if coefficient % divisor == 0:
             quotient[factors] = coefficient // divisor

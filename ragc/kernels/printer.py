@@ -43,6 +43,8 @@ def format_expr(expr: Expr, names: dict[Expr, str] | None = None) -> str:
             return source
         case Kind.LOAD:
             return f"{source}[{' if '.join(args)}]"
+        case Kind.ANCHORED:
+            return f"anchored({', '.join(args)})"
         case Kind.PRODUCT:
             return "*".join(args)
         case Kind.SUM:

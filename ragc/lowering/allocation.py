@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tvm
 from tvm import tirx as T
 
 from ragc.lowering.code import CACHE_LINE, Code, read
@@ -41,8 +40,7 @@ def reallocate_function() -> T.PrimFunc:
     with code.when(total >= _HUGE_PAGES_FROM):
         pages = aligned(allocation.current, _PAGE), total - _PAGE
         code.run(T.call_extern("int32", "madvise", *pages, T.IntImm("int32", _MADV_HUGEPAGE)))
-    code.leave()
-    return T.PrimFunc(parameters, code.finish(), ret_type=tvm.ir.PrimType("int32"))
+    return code.function(parameters)
 
 
 def aligned(address: Value, alignment: int = CACHE_LINE, offset: int = 0) -> Value:

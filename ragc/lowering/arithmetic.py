@@ -13,6 +13,7 @@ from tvm import tirx as T
 from ragc import dtypes
 from ragc.limits import MAX_SIZE
 from ragc.lowering.code import Code
+from ragc.lowering.instructions import wrapping
 from ragc.lowering.values import (
     Value,
     bits_as,
@@ -103,15 +104,12 @@ def _float_remainder(code: Code, left: Value, right: Value) -> Value:
     return T.Select(T.EQ(rest, zero), T.Select(is_negative, like(left, -0.0), zero), moved)
 
 
-def _wrapping(operation: Callable[[Value, Value], Value], left: Value, right: Value) -> Value:
-    """TVM tells LLVM that unsigned arithmetic never wraps, which would make `0 - x` zero."""
-    dtype = element_type(left)
-    signed = dtype.removeprefix("u")
-    return converted(operation(converted(left, signed), converted(right, signed)), dtype)
+def _negated(code: Code, value: Value) -> Value:
+    return wrapping(code, "sub", like(value, 0), value)
 
 
-def _negated(value: Value) -> Value:
-    return _wrapping(T.Sub, like(value, 0), value)
+def _integer_abs(code: Code, value: Value) -> Value:
+    return T.Select(T.LT(value, like(value, 0)), _negated(code, value), value)
 
 
 def _divide(code: Code, left: Value, right: Value) -> tuple[Value, Value]:
@@ -125,7 +123,7 @@ def _divide(code: Code, left: Value, right: Value) -> tuple[Value, Value]:
     if signed:
         rounded_up = T.And(_differs(rest, zero), T.LT(T.bitwise_xor(rest, divisor), zero))
         whole = T.Select(
-            by_minus_one, _negated(left), T.Select(rounded_up, T.Sub(whole, one), whole)
+            by_minus_one, _negated(code, left), T.Select(rounded_up, T.Sub(whole, one), whole)
         )
         rest = T.Select(rounded_up, T.Add(rest, divisor), rest)
     return T.Select(by_zero, zero, whole), rest
@@ -138,10 +136,10 @@ def _integer_power(code: Code, base: Value, exponent: Value) -> Value:
     bits = code.variable(exponent, "bits")
     with code.loop(0, 8 * dtypes.size_of(element_type(base))):
         factor = T.Select(T.EQ(T.bitwise_and(bits.current, one), one), square.current, one)
-        result.set(_wrapping(T.Mul, result.current, factor))
-        square.set(_wrapping(T.Mul, square.current, square.current))
+        result.set(wrapping(code, "mul", result.current, factor))
+        square.set(wrapping(code, "mul", square.current, square.current))
         bits.set(T.shift_right(bits.current, one))
-    is_fraction = T.And(T.LT(exponent, zero), _differs(_INTEGER["abs"](base), one))
+    is_fraction = T.And(T.LT(exponent, zero), _differs(_integer_abs(code, base), one))
     return T.Select(is_fraction, zero, result.get())
 
 
@@ -193,20 +191,20 @@ _FLOAT: _Table = {
     **{name: partial(_libm, name) for name in ("exp", "log", "tanh", "erf", "sin", "cos")},
 }
 _INTEGER: _Table = {
-    "add": partial(_wrapping, T.Add),
-    "subtract": partial(_wrapping, T.Sub),
-    "multiply": partial(_wrapping, T.Mul),
     "multiply_sizes": multiply_sizes,
-    "negative": _negated,
     "maximum": T.Max,
     "minimum": T.Min,
-    "abs": lambda value: T.Select(T.LT(value, like(value, 0)), _negated(value), value),
     "and": T.bitwise_and,
     "or": T.bitwise_or,
     "xor": T.bitwise_xor,
     "not": T.bitwise_not,
 }
-_INTEGER_ROUTINES: dict[str, Callable[[Code, Value, Value], Value]] = {
+_INTEGER_ROUTINES: _Table = {
+    "add": lambda code, left, right: wrapping(code, "add", left, right),
+    "subtract": lambda code, left, right: wrapping(code, "sub", left, right),
+    "multiply": lambda code, left, right: wrapping(code, "mul", left, right),
+    "negative": _negated,
+    "abs": _integer_abs,
     "floor_divide": lambda code, left, right: _divide(code, left, right)[0],
     "remainder": lambda code, left, right: _divide(code, left, right)[1],
     "power": _integer_power,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 import tvm
@@ -46,8 +46,18 @@ class Code:
         self._settled: set[Value] = set()
         # Values that were computed in this block or one around it, under their users' keys.
         self.known: ChainMap[Hashable, Value] = ChainMap()
+        # LLVM source that the function needs, by name.
+        self.llvm_functions: dict[str, str] = {}
 
-    def finish(self) -> Statement:
+    def function(self, parameters: Sequence[Value]) -> T.PrimFunc:
+        self.leave()
+        body = self._sequence()
+        if self.llvm_functions:
+            source = tvm.ir.StringImm("\n".join(self.llvm_functions.values()))
+            body = T.AttrStmt(0, "pragma_import_llvm", source, body)
+        return T.PrimFunc(list(parameters), body, ret_type=tvm.ir.PrimType("int32"))
+
+    def _sequence(self) -> Statement:
         if len(self._statements) > 1:
             return T.SeqStmt(self._statements)
         return self._statements[0] if self._statements else T.Evaluate(0)
@@ -57,6 +67,10 @@ class Code:
 
     def run(self, call: Value) -> None:
         self.emit(T.Evaluate(call))
+
+    def call(self, function: tvm.ir.GlobalVar, *arguments: Value) -> Value:
+        """Calls another function of the module, which gives 0 unless TVM's runtime failed."""
+        return self.let(tvm.ir.Call(function, list(arguments), ret_ty="int32"))
 
     def leave(self) -> None:
         self.emit(T.Return(T.IntImm("int32", 0)))
@@ -107,7 +121,7 @@ class Code:
         outer, self._statements = self._statements, []
         self.known = self.known.new_child()
         yield
-        body, self._statements = self.finish(), outer
+        body, self._statements = self._sequence(), outer
         self.known = self.known.parents
         self.emit(wrap(body))
 

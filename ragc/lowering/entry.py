@@ -10,7 +10,7 @@ import tvm
 from tvm import tirx as T
 
 from ragc import dtypes
-from ragc.ir.node import Node, Op
+from ragc.ir.node import LEAVES, Node, Op
 from ragc.kernels.kernel import Kernel
 from ragc.kernels.program import Program, Step
 from ragc.limits import MAX_SIZE
@@ -36,7 +36,12 @@ class Frame:
         values = [*program.given(), *(step.output for step in program.steps if not step.is_guard)]
         results = set(program.results)
         *starts, self.cells = accumulate((3 if v in results else 1 for v in values), initial=0)
-        self.cell_of = dict(zip(values, starts, strict=True))
+        # Merging dimensions can leave one leaf under two types.
+        first_cell: dict[object, int] = {}
+        self.cell_of = {
+            node: first_cell.setdefault(node.attrs if node.op in LEAVES else node, start)
+            for node, start in zip(values, starts, strict=True)
+        }
         self.slot_of = assign_slots(program)
         self.guards = [step for step in program.steps if step.is_guard]
         self.number_of_guard = {step.output: number for number, step in enumerate(self.guards)}
@@ -49,12 +54,11 @@ def entry_function(program: Program, frame: Frame, symbols: Mapping[Kernel, str]
         part = _Part(frame, symbols)
         part.run(program.steps[start : start + _STEPS_PER_PART])
         name = tvm.ir.GlobalVar(f"part{len(parts)}")
-        parts[name] = part.function()
-        # A part that returns no 0 met an error in TVM's runtime, such as a failed launch.
-        with entry.code.when(tvm.ir.Call(name, entry.parameters, ret_ty="int32") != 0):
+        parts[name] = part.code.function(part.parameters)
+        with entry.code.when(entry.code.call(name, *entry.parameters) != 0):
             entry.code.run(T.tvm_throw_last_error())
         entry.leave_on_failure()
-    return Functions(entry.function(), parts)
+    return Functions(entry.code.function(entry.parameters), parts)
 
 
 class _Part:
@@ -66,10 +70,6 @@ class _Part:
         self.cells = self.code.view(self.parameters[0], "int64", "frame")
         self.context = self.code.view(self.parameters[1], "int64", "context")
         self.slots = self.code.view(read(self.context, Context.SLOTS), "int64", "slots")
-
-    def function(self) -> T.PrimFunc:
-        self.code.leave()
-        return T.PrimFunc(self.parameters, self.code.finish(), ret_type=tvm.ir.PrimType("int32"))
 
     def leave_on_failure(self) -> None:
         with self.code.when(T.NE(read(self.context, Context.STATUS), integer(Status.OK))):
@@ -120,6 +120,5 @@ class _Part:
         return self._cell(node)
 
     def _reallocate(self, record: Value, size: Value, spare: Value) -> None:
-        arguments = [self.parameters[1], record, size, spare]
-        self.code.run(tvm.ir.Call(_REALLOCATE, arguments, ret_ty="int32"))
+        self.code.call(_REALLOCATE, self.parameters[1], record, size, spare)
         self.leave_on_failure()

@@ -6,7 +6,7 @@ Rules choose the loops and the points. What is computed at them is decided here,
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 from tvm import tirx as T
 
@@ -15,6 +15,7 @@ from ragc.kernels.rewriting import invariants, is_contiguous, reductions
 from ragc.lowering import arithmetic
 from ragc.lowering.approximations import APPROXIMATIONS
 from ragc.lowering.code import Code, read, stored_type
+from ragc.lowering.instructions import wrapping
 from ragc.lowering.points import Lanes, Point, vector_index
 from ragc.lowering.reductions import emit_reduction
 from ragc.lowering.values import (
@@ -32,7 +33,7 @@ from ragc.lowering.values import (
 
 
 class Evaluator:
-    """With `lanes` of 1 it emits scalar code and calls libm, as the plain rule's reference."""
+    """A reduction may take `lanes` of its terms at once. With 1, it takes them in order."""
 
     def __init__(self, code: Code, lanes: int = 1) -> None:
         self.code = code
@@ -112,6 +113,9 @@ class Evaluator:
                 return constant(expr.value, expr.dtype)
             case Kind.INDEX:
                 return ramp(point[expr].first, point[expr].width)
+            case Kind.ANCHORED:
+                along = vector_index(expr.free, point)
+                return widened(self.value(expr.args[0], point), point[along].width if along else 1)
             case Kind.SIZE:
                 return self.sources[expr.attr]
             case Kind.LOAD | Kind.PLACEHOLDER:
@@ -119,15 +123,17 @@ class Evaluator:
         operands = [self.value(arg, point) for arg in expr.args]
         width = max(map(width_of, operands))
         operands = [widened(operand, width) for operand in operands]
+        add, multiply = (partial(wrapping, self.code, opcode) for opcode in ("add", "mul"))
         if expr.kind is Kind.PRODUCT:
-            return reduce(T.Mul, operands)
+            return reduce(multiply, operands)
         if expr.kind is Kind.SUM:
             coefficients, offset = expr.attr
-            terms = (T.Mul(o, like(o, c)) for o, c in zip(operands, coefficients, strict=True))
-            return reduce(T.Add, terms, like(operands[0], offset))
+            pairs = zip(operands, coefficients, strict=True)
+            terms = [term if c == 1 else multiply(term, like(term, c)) for term, c in pairs]
+            return reduce(add, terms + [like(terms[0], offset)] * bool(offset))
         if expr.attr == "cast":
             return arithmetic.cast(operands[0], expr.dtype)
-        if self.lanes > 1 and expr.dtype == "float32" and expr.attr in APPROXIMATIONS:
+        if expr.dtype == "float32" and expr.attr in APPROXIMATIONS:
             return APPROXIMATIONS[expr.attr](self.code, operands[0])
         return arithmetic.apply(self.code, expr.attr, *operands)
 

@@ -50,11 +50,12 @@ class KernelFunction:
         for position, detail in enumerate(details):
             self.code.write(self.context, Context.DETAILS + position, detail)
         self.code.write(self.context, Context.STATUS, status)
-        self.leave()
-
-    def leave(self) -> None:
+        self.clean_up()
         self.code.leave()
 
+    def clean_up(self) -> None:
+        """Emits what must come before the function returns."""
+
     def function(self) -> T.PrimFunc:
-        self.leave()
-        return T.PrimFunc(self.parameters, self.code.finish(), ret_type=tvm.ir.PrimType("int32"))
+        self.clean_up()
+        return self.code.function(self.parameters)

@@ -14,6 +14,7 @@ from ragc.kernels.kernel import Kernel
 from ragc.lowering.arithmetic import multiply_sizes
 from ragc.lowering.code import CACHE_LINE, Code, address_in, read, stored_type
 from ragc.lowering.function import Functions, KernelFunction
+from ragc.lowering.instructions import count_up
 from ragc.lowering.values import (
     Buffer,
     Value,
@@ -32,15 +33,6 @@ _TASKS_PER_THREAD = 16
 # A thread looks for work in this many shares, its own included.
 _HELPED_SHARES = 8
 
-# TIR has no atomic operation for the CPU.
-_CLAIM = """
-define linkonce_odr i64 @ragc_claim(i64 %address) alwaysinline {
-  %counter = inttoptr i64 %address to ptr
-  %task = atomicrmw add ptr %counter, i64 1 monotonic
-  ret i64 %task
-}
-"""
-
 
 class Worker(KernelFunction):
     def __init__(self, kernel: Kernel, lanes: int, temporaries: int) -> None:
@@ -56,10 +48,9 @@ class Worker(KernelFunction):
         ]
         self._unused_heap = iter(self._heap)
 
-    def leave(self) -> None:
+    def clean_up(self) -> None:
         for address, _ in self._heap:
             _free(self.code, address.current)
-        super().leave()
 
     @contextmanager
     def tasks(self) -> Iterator[tuple[Value, Value]]:
@@ -73,7 +64,7 @@ class Worker(KernelFunction):
         count = code.let(T.Select(threads > 1, integer(_TASKS_PER_THREAD), integer(1)))
         with code.loop(self._thread, self._thread + minimum(threads, _HELPED_SHARES)) as turn:
             share = code.let(T.truncmod(turn, threads))
-            claim = T.call_extern("int64", "ragc_claim", address_in(self.context, _counter(share)))
+            claim = count_up(code, address_in(self.context, _counter(share)))
             task = code.variable(claim, "task")
 
             def start_of(task: Value) -> Value:
@@ -105,15 +96,11 @@ class Worker(KernelFunction):
     def functions(self, repays_threads: Expr) -> Functions:
         """The worker and its launcher, which uses one thread unless `repays_threads` holds."""
         name = tvm.ir.GlobalVar("worker")
-        worker = self.function()
-        worker = worker.with_body(
-            T.AttrStmt(0, "pragma_import_llvm", tvm.ir.StringImm(_CLAIM), worker.body)
-        )
         launcher = KernelFunction(self.kernel)
         code = launcher.code
 
         def work(thread: Value, threads: Value) -> None:
-            code.run(tvm.ir.Call(name, [*launcher.parameters, thread, threads], ret_ty="int32"))
+            code.call(name, *launcher.parameters, thread, threads)
 
         threads = code.let(read(launcher.context, Context.THREADS), "threads")
         with code.loop(0, threads) as share:
@@ -123,7 +110,7 @@ class Worker(KernelFunction):
                 work(thread, threads)
             code.leave()
         work(integer(0), integer(1))
-        return Functions(launcher.function(), {name: worker})
+        return Functions(launcher.function(), {name: self.function()})
 
 
 def _free(code: Code, address: Value) -> None:

@@ -30,7 +30,7 @@ class Nest:
         """Whether a stage or a reduction is computed once for each index of these loops."""
         bound = frozenset(loops)
         return any(stage.context <= bound for stage in self._unfilled) or any(
-            part.kind is Kind.REDUCE for part in walk(invariants(self._body, bound))
+            part.kind is Kind.REDUCE and part.free for part in walk(invariants(self._body, bound))
         )
 
     def settle(self, point: Point) -> None:

@@ -53,14 +53,10 @@ def staged(
         outside = expr.free & context
         stages.append(Stage(len(stages), body, along, outside, address, elements))
         # Naming the context keeps whatever reads the stage from being hoisted above it.
-        return ex.placeholder(stages[-1], (address, *sorted(outside, key=_order)), expr.dtype)
+        return ex.placeholder(stages[-1], (address, *ex.in_order(outside)), expr.dtype)
 
     rewrite = transformer(load_stage)
     return rewrite(value), stages
-
-
-def _order(expr: Expr) -> tuple[int, int]:
-    return expr.order
 
 
 def _rebinds(expr: Expr, context: frozenset[Expr]) -> bool:

@@ -74,7 +74,12 @@ def schedule(kernel: Kernel, processor: Processor, knobs: Knobs) -> Functions | 
 
     nest = Nest(worker, [value, address], stages, fill)
     nest.settle({})
-    with units(worker, outer) as (unit, remaining), nest.loops(remaining, unit) as point:
+    # Each unit would repeat the work of the loops above it, so those that have any end the units.
+    depth = next((n for n in range(1, len(outer)) if nest.has_work_at(*outer[:n])), len(outer))
+    with (
+        units(worker, outer[:depth]) as (unit, remaining),
+        nest.loops([*remaining, *outer[depth:]], unit) as point,
+    ):
         store(worker.output, kernel.dtype, address, value, inner, point)
     return worker.functions(repays_threads(kernel))
 

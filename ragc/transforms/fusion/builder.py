@@ -7,7 +7,7 @@ from collections.abc import Container, Sequence
 
 from ragc.ir import layout
 from ragc.ir.axes import static_shape
-from ragc.ir.node import Axes, Axis, Node, Op
+from ragc.ir.node import LEAVES, Axes, Axis, Node, Op
 from ragc.kernels import expr as ex
 from ragc.kernels.expr import Expr, Kind
 from ragc.kernels.kernel import Argument, Form, Kernel
@@ -21,7 +21,6 @@ from ragc.transforms.fusion.definitions import (
     working_dtype,
 )
 from ragc.transforms.fusion.flatten import Nest, RowStart, elements_before, flatten
-from ragc.transforms.fusion.grouping import LEAVES
 
 _FORMS = {Op.REQUIRE: Form.GUARD, Op.OFFSETS: Form.OFFSETS}
 
@@ -79,7 +78,10 @@ class _Reader:
         if key not in self.known:
             in_memory = node in self.stored or node.op in (*LEAVES, Op.RESHAPE)
             if not in_memory or node.op is Op.CONST:
-                value = define(node, at, self)
+                # Rounding as a store would gives float16 the same value in every kernel.
+                value = ex.cast(
+                    ex.cast(define(node, at, self), node.dtype), working_dtype(node.dtype)
+                )
             elif node.dtype == "int64" and not node.axes:
                 value = ex.size(storage(node))
             else:

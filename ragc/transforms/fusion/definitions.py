@@ -107,12 +107,21 @@ def _reduce(node: Node, at: Indices, read: Reader) -> Expr:
 
 def _gather(node: Node, at: Indices, read: Reader) -> Expr:
     source, *others = node.operands
-    values = iter(_read_all(others, node.attrs.axis_maps, at, read))
-    picked = tuple(next(values) if along is None else at[along] for along in node.attrs.along)
-    if not node.attrs.masked:
-        return read(source, picked)
-    mask, fill = values
-    return ex.apply("where", mask, read(source, picked, mask), fill)
+    along, axis_maps, masked = node.attrs
+    values = iter(zip(_read_all(others, axis_maps, at, read), axis_maps, strict=True))
+    picked: list[Expr] = []
+    for axis, position in zip(source.axes, along, strict=True):
+        if position is not None:
+            picked.append(at[position])
+            continue
+        # A guard checked the index on these axes only, though inlining may have cancelled some.
+        index, axis_map = next(values)
+        checked_at = [*(at[p] for p in axis_map if p is not None), *(picked[p] for p in axis.over)]
+        picked.append(ex.anchored(index, checked_at))
+    if not masked:
+        return read(source, tuple(picked))
+    (mask, _), (fill, _) = values
+    return ex.apply("where", mask, read(source, tuple(picked), mask), fill)
 
 
 def _pack(node: Node, at: Indices, read: Reader) -> Expr:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ragc.ir import layout
-from ragc.ir.node import Node, Op
+from ragc.ir.node import LEAVES, Node, Op
 from ragc.kernels import expr as ex
 from ragc.kernels.expr import Expr, Kind
 from ragc.transforms.fusion.definitions import Indices, define, root_values, working_dtype
@@ -21,8 +21,6 @@ from ragc.transforms.fusion.traits import Traits
 _MAX_DEPTH = 40
 _MAX_NODES = 160
 _MAX_COPIES = 4
-
-LEAVES = (Op.INPUT, Op.DIM, Op.PARAMETER)
 
 
 class Use(NamedTuple):
@@ -88,9 +86,11 @@ class _Grouping:
     def _may_inline(self, node: Node, uses: set[Use]) -> bool:
         roots = {use.root for use in uses}
         copies = Counter(root for root, _ in {(use.root, use.at) for use in uses})
+        # A large kernel is cut at the readers of a pairwise value, which are far smaller than it.
+        allowance = 2 if node in self.traits.pairwise else 1
         if (
-            self.depth[node] > _MAX_DEPTH
-            or any(self.kernel_nodes[root] > _MAX_NODES for root in roots)
+            self.depth[node] > _MAX_DEPTH * allowance
+            or any(self.kernel_nodes[root] > _MAX_NODES * allowance for root in roots)
             or any(count > _MAX_COPIES for count in copies.values())
         ):
             return False

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from ragc.ir import layout
 from ragc.ir.axes import identity
-from ragc.ir.node import Node, Op, make
+from ragc.ir.node import LEAVES, Node, Op, make
 from ragc.ir.primitives import MapAttrs
 from ragc.ir.traversal import ordered
 from ragc.kernels.program import Program, Step
 from ragc.transforms.fusion.builder import build_step, storage
-from ragc.transforms.fusion.grouping import LEAVES, stored_nodes
+from ragc.transforms.fusion.grouping import stored_nodes
 from ragc.transforms.fusion.traits import Traits
 
 

@@ -1,0 +1,30 @@
+"""LLVM instructions that TIR cannot express, as tiny functions that LLVM inlines."""
+
+from __future__ import annotations
+
+from tvm import tirx as T
+
+from ragc import dtypes
+from ragc.lowering.code import Code
+from ragc.lowering.values import Value, element_type, type_of, width_of
+
+
+def wrapping(code: Code, opcode: str, left: Value, right: Value) -> Value:
+    """Integer `add`, `sub` or `mul`. TIR's own tell LLVM that they never overflow."""
+    scalar, width = f"i{8 * dtypes.size_of(element_type(left))}", width_of(left)
+    kind = scalar if width == 1 else f"<{width} x {scalar}>"
+    name = f"ragc_{opcode}_{width}{scalar}"
+    _define(code, kind, name, f"{kind} %a, {kind} %b", f"%result = {opcode} {kind} %a, %b")
+    return T.call_pure_extern(type_of(left), name, left, right)
+
+
+def count_up(code: Code, address: Value) -> Value:
+    """Adds 1 to an int64 atomically, and gives the value that it had."""
+    steps = "%p = inttoptr i64 %a to ptr", "%result = atomicrmw add ptr %p, i64 1 monotonic"
+    _define(code, "i64", "ragc_count_up", "i64 %a", *steps)
+    return T.call_extern("int64", "ragc_count_up", address)
+
+
+def _define(code: Code, kind: str, name: str, parameters: str, *steps: str) -> None:
+    head = f"define linkonce_odr {kind} @{name}({parameters}) alwaysinline {{"
+    code.llvm_functions[name] = "\n".join([head, *steps, f"ret {kind} %result", "}"])

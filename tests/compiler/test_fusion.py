@@ -1,0 +1,77 @@
+"""Cases in which computing a value inside its readers could change it, or cost too much."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+import ragc as rc
+from backends import sentences, steps_of
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "int64", "uint64"])
+def test_integers_wrap_before_their_next_use(dtype):
+    def mixed(x):
+        return ((x & 0xFFFFFFF) * 1000003 * 999983) % 1000, x + 1 > x, x * x < 1, (x * 3) // 3
+
+    limits = np.iinfo(dtype)
+    x = np.random.default_rng(0).integers(limits.min, limits.max, 20, dtype)
+    x[:3] = limits.max, limits.min, limits.max // 2 + 1
+    for found, expected in zip(rc.jit(mixed)(x), mixed(x), strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize(
+    "spread",
+    [
+        lambda u, x: rc.broadcast_like(u[:, None], x),
+        lambda u, x: rc.positions(x, 1) * 0 + u[:, None],
+    ],
+)
+def test_an_index_of_an_empty_row_is_never_followed(spread):
+    f = rc.jit(lambda table, u, x: rc.take(table, spread(u, x), 0) * x)
+    table, x = np.arange(5, dtype="float32"), rc.array([[1.0, 2.0], [], [3.0]])
+    assert f(table, np.array([1, 10**12, 2]), x).tolist() == [[1, 2], [], [6]]
+
+
+def test_float16_scores_equal_their_own_maximum():
+    def best(a):
+        scores = a @ rc.swapaxes(a, 1, 2)
+        return rc.argmax(scores, 2), rc.max(scores, 2)
+
+    row = np.random.default_rng(0).standard_normal((9, 8)).astype("float16")
+    places, _ = rc.jit(best)(rc.array([row]))
+    assert places.tolist() == [(row.astype("float64") @ row.T).argmax(1).tolist()]
+
+
+@pytest.mark.parametrize("maps", range(28, 44))
+def test_a_long_kernel_is_not_cut_at_the_scores(maps):
+    x = sentences(2, 16)
+    y = rc.attention(x, x, x)
+    for _ in range(maps):
+        y = rc.tanh(y)
+    assert all(sum(bool(axis.over) for axis in step.output.axes) == 1 for step in steps_of(y))
+
+
+def test_arguments_whose_batch_and_lengths_are_both_merged():
+    x = rc.array([[1.0], [1.0, 2.0], [1.0, 2.0, 3.0]])
+    f = rc.jit(lambda x, y, scale: (x + y) * scale[:, None])
+    assert f(x, x, np.float32([1, 0, 2])).tolist() == [[2], [0, 0], [4, 8, 12]]
+
+
+def test_a_guard_computes_an_index_as_its_reader_does():
+    """Near 8, `tanh` rounds to 1 at different places in different implementations."""
+    f = rc.jit(lambda t, a, b: t[(rc.tanh(a @ rc.swapaxes(b, 1, 2)) * 10).astype("int64")])
+    table, unit = np.arange(11, dtype="float32")[:10], rc.array([np.eye(2, dtype="float32")])
+    found = set()
+    for value in np.linspace(7, 10, 200):
+        with contextlib.suppress(IndexError):
+            found.add(f(table, unit * value, unit).tolist()[0][0][0])
+    assert found == {9}
+
+
+def test_a_reduction_of_all_scores_is_used_by_each_query():
+    x = np.random.default_rng(0).standard_normal((40, 8), "float32")
+    weights = np.exp(x.astype("float64") @ x.T)
+    found = rc.jit(lambda x: rc.softmax(x @ rc.swapaxes(x, 1, 2), (1, 2)) @ x)(rc.array([x]))
+    np.testing.assert_allclose(found.values, weights / weights.sum() @ x, atol=1e-5)
