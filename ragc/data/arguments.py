@@ -21,6 +21,8 @@ def integer(value: Any, what: str) -> int:
 
 
 def axis_position(axis: Any, rank: int) -> int:
+    if isinstance(axis, bool):
+        raise DTypeError("an axis must be an integer, not bool")
     position = integer(axis, "an axis")
     if not -rank <= position < rank:
         raise AxisError(f"axis {position} does not exist in an array of {rank} axes")

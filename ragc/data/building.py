@@ -11,7 +11,7 @@ import numpy as np
 from ragc import dtypes
 from ragc.data.arguments import AxisSelection, axis_positions
 from ragc.data.extents import Extent, ragged_extent, unravel
-from ragc.data.flat import Flat, from_dense
+from ragc.data.flat import Flat, from_dense, plain
 from ragc.data.restating import restated
 from ragc.data.storage import RaggedStorage, unwrap
 from ragc.errors import ArgumentError, DTypeError, RangeError, ShapeError, in_row
@@ -32,6 +32,8 @@ def flat_of(data: Any) -> Flat:
 
 def build(data: Any, dtype: str | None, ragged: AxisSelection) -> Flat:
     """A fresh array, with exactly the axes in `ragged` ragged if that is given."""
+    if isinstance(data, np.ndarray) and data.dtype == object:
+        data = data.tolist()
     if isinstance(data, RaggedStorage | np.ndarray | np.generic):
         buffer, extents = flat_of(data)
         flat = Flat(_joined([buffer], dtype or dtypes.name_of(buffer.dtype)), extents)
@@ -44,13 +46,16 @@ def from_nested(data: Any, dtype: str | None = None, *, same_kind: bool = False)
     """With `same_kind`, floats do not become integers, nor integers bool."""
     extents, leaves = _list_levels(data)
     if any(issubclass(leaf_type, np.ndarray) for leaf_type in set(map(type, leaves))):
-        arrays = _as_arrays(leaves, extents)
+        arrays = _as_arrays(leaves, extents, None)
         found = dtypes.promote(*{dtypes.name_of(array.dtype) for array in arrays})
+        if not all(isinstance(leaf, np.ndarray) for leaf in leaves):
+            # Python floats must not pass through float32 on their way to a wider dtype.
+            arrays = _as_arrays(leaves, extents, dtype or found)
         extents += _array_extents(arrays, len(extents))
         buffer = _joined(arrays, dtype or found)
     else:
         found = _dtype_of_numbers(leaves, extents)
-        buffer = _numbers(leaves, dtype or found)
+        buffer = _numbers(leaves, found, dtype or found)
     if same_kind and dtype and buffer.size and dtypes.kind(found) > dtypes.kind(dtype):
         raise DTypeError(f"expected {dtype} values, but found {found}")
     check_rank(len(extents))
@@ -90,7 +95,10 @@ def _dtype_of_numbers(leaves: list[Any], extents: Sequence[Extent]) -> str:
     return dtypes.promote(*found) if found else "float32"
 
 
-def _numbers(leaves: list[Any], dtype: str) -> np.ndarray:
+def _numbers(leaves: list[Any], found: str, dtype: str) -> np.ndarray:
+    if dtype != found and dtype in dtypes.INTEGERS:
+        # NumPy checks the range of Python's numbers, but wraps its own.
+        leaves = [leaf.item() if isinstance(leaf, np.generic) else leaf for leaf in leaves]
     try:
         with np.errstate(over="ignore"):
             return np.array(leaves, dtype)
@@ -98,12 +106,12 @@ def _numbers(leaves: list[Any], dtype: str) -> np.ndarray:
         raise RangeError(f"a value does not fit {dtype}: {error}") from None
 
 
-def _as_arrays(leaves: list[Any], extents: Sequence[Extent]) -> list[np.ndarray]:
+def _as_arrays(leaves: list[Any], extents: Sequence[Extent], dtype: str | None) -> list[np.ndarray]:
     """Arrays of one rank. A bare empty row takes the dtype and the widths of the others."""
-    arrays = [leaf if isinstance(leaf, np.ndarray) else _dense(leaf) for leaf in leaves]
+    arrays = [_dense(leaf, dtype) for leaf in leaves]
     model = next((array for array in arrays if array.shape != (0,)), None)
     if model is None:
-        model = next(leaf for leaf in leaves if isinstance(leaf, np.ndarray))
+        model = next(plain(leaf) for leaf in leaves if isinstance(leaf, np.ndarray))
     for place, array in enumerate(arrays):
         if array.shape == (0,) and model.ndim:
             arrays[place] = model[:0]
@@ -115,8 +123,10 @@ def _as_arrays(leaves: list[Any], extents: Sequence[Extent]) -> list[np.ndarray]
     return arrays
 
 
-def _dense(item: Any) -> np.ndarray:
-    flat = _with_ragged_axes(flat_of(item), (), item)
+def _dense(item: Any, dtype: str | None) -> np.ndarray:
+    if isinstance(item, np.ndarray):
+        return plain(item)
+    flat = build(item, dtype, ragged=())
     return flat.buffer.reshape([size for size, _ in flat.extents])
 
 
@@ -131,6 +141,9 @@ def _array_extents(arrays: list[np.ndarray], depth: int) -> list[Extent]:
 
 
 def _joined(arrays: list[np.ndarray], dtype: str) -> np.ndarray:
+    if len({array.dtype for array in arrays}) > 1:
+        # NumPy's common dtype for them may be a float that rounds large integers.
+        arrays = [_joined([array], dtype) for array in arrays]
     joined = np.concatenate(arrays, axis=None)
     if joined.size and joined.dtype != dtype and dtype in dtypes.INTEGERS:
         dtypes.check_fits(joined.min().item(), dtype)

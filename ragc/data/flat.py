@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import mmap
 from typing import NamedTuple
 
 import numpy as np
 
 from ragc import dtypes
 from ragc.data.extents import Extent, Extents
-from ragc.errors import DTypeError
+from ragc.errors import DTypeError, OutOfMemoryError
 from ragc.limits import check_rank
 
 
@@ -31,24 +32,41 @@ class Flat(NamedTuple):
         return any(over for _, over in self.extents)
 
 
+def plain(array: np.ndarray | np.generic) -> np.ndarray:
+    """A view of NumPy's base class, since a subclass may have its own idea of shapes."""
+    if type(array) is np.ndarray:
+        return array
+    if np.ma.isMaskedArray(array):
+        raise DTypeError("a masked array has no meaning here; call its filled() first")
+    return np.asarray(array)
+
+
 def from_dense(array: np.ndarray | np.generic) -> Flat:
     """Shares the array's memory unless its layout is one that kernels do not read."""
-    if type(array) is not np.ndarray:
-        if np.ma.isMaskedArray(array):
-            raise DTypeError("a masked array has no meaning here; call its filled() first")
-        array = np.asarray(array)
+    array = plain(array)
     check_rank(array.ndim)
     dtype = dtypes.name_of(array.dtype)
     flags = array.flags
     readable = flags.c_contiguous and flags.aligned and array.dtype.isnative
-    buffer = array if readable else np.array(array, dtype, order="C")
+    try:
+        buffer = array if readable else np.array(array, dtype, order="C")
+    except MemoryError:
+        cause = f"a contiguous copy of {array.nbytes:,} bytes does not fit in memory"
+        raise OutOfMemoryError(cause) from None
     return Flat(buffer.reshape(-1), tuple(map(Extent, array.shape)))
 
 
 def frozen(flat: Flat) -> Flat:
-    """The same contents, safe from later writes. A read-only buffer is kept, and not copied."""
-    if not flat.buffer.flags.writeable:
+    """The same contents, safe from later writes: a constant's indices are checked only once."""
+    if _is_read_only_memory(flat.buffer):
         return flat
     buffer = flat.buffer.copy()
     buffer.flags.writeable = False
     return Flat(buffer, flat.extents)
+
+
+def _is_read_only_memory(holder: object) -> bool:
+    """A read-only view is not enough, since its owner can still write."""
+    while isinstance(holder, np.ndarray) and not holder.flags.writeable:
+        holder = holder.base
+    return holder is None or (isinstance(holder, bytes | mmap.mmap) and memoryview(holder).readonly)

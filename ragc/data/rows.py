@@ -71,7 +71,9 @@ def split_by_lengths(values: Flat, given: Flat) -> Flat:
             f"length {lengths[wrong]} at position {wrong} is not between 0 and the {total} values"
         )
     rows = ragged_extent(lengths, (0,))
-    if (covered := int(rows.size.sum())) != total:
+    # Values of width 0 can be so many that a sum in 64 bits would wrap round.
+    covered = int(rows.size.sum(dtype=object if total * len(lengths) >= 2**63 else np.int64))
+    if covered != total:
         raise ShapeError(f"the lengths add up to {covered}, but there are {total} values")
     inner = [
         Extent(size, (0,) * (0 in over) + tuple(position + 1 for position in over))

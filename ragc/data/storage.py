@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ragc.data.arguments import axis_position
-from ragc.data.extents import Extent, ragged_extent, running_sum, select, spread
+from ragc.data.extents import Extent, count, ragged_extent, running_sum, select, spread
 from ragc.data.flat import Flat, from_dense
 from ragc.data.rows import Rows, merge_rows
 from ragc.errors import CallError, DTypeError, public_call
@@ -89,7 +89,8 @@ class RaggedStorage:
         return _restored, (type(self), self._flat)
 
     def __repr__(self) -> str:
-        shown = sys.maxsize if max(self.size, len(self)) <= _PRINTED_IN_FULL else _PRINTED_ITEMS
+        items = max(count(self._flat.extents, tuple(range(p + 1))) for p in range(self.ndim))
+        shown = sys.maxsize if items <= _PRINTED_IN_FULL else _PRINTED_ITEMS
         return (
             f"{type(self).__name__}({_text(self, shown)}, shape={self.shape}, dtype={self.dtype})"
         )

@@ -37,8 +37,8 @@ class Weights:
         if stored.get_dtype() not in _FLOATS:
             raise ModelError(f"{self._origin}: {key} is {stored.get_dtype()}, not a float tensor")
 
-        values = self._file.get_tensor(key).astype(np.float32, copy=False)
-        values.flags.writeable = False  # so that the parameter need not copy it
+        values = self._file.get_tensor(key).astype(np.float32)
+        values.flags.writeable = False  # so that the parameter need not copy it again
         return rc.parameter(name, values)
 
 

@@ -97,3 +97,33 @@ def test_bad_data(data, options, error, message):
     with pytest.raises(error, match=message) as caught:
         rc.array(holding_itself() if isinstance(data, str) else data, **options)
     assert isinstance(caught.value, rc.RagcError)
+
+
+def test_mixed_rows_keep_their_precision():
+    assert rc.array([np.zeros(1), [0.1]]).tolist() == [[0], [0.1]]
+    assert rc.array([np.zeros(1, "f"), [0.1]], "float64").tolist() == [[0], [0.1]]
+    rows = [np.array([2**60 + 1]), np.array([2.5], "f")]
+    assert rc.array(rows, "int64").tolist() == [[2**60 + 1], [2]]
+
+
+def test_numpy_scalars_must_fit_as_pythons_do():
+    with pytest.raises(OverflowError, match="uint8"):
+        rc.array([[np.int64(300)]], "uint8")
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_subclasses_of_arrays_as_rows():
+    rows = [[[1, 2], [3, 4]], [[5, 6]]]
+    assert rc.array(list(map(np.matrix, rows))).tolist() == rows
+    with pytest.raises(TypeError, match="masked"):
+        rc.array([np.ma.masked_array([1, 2], [False, True])])
+
+
+def test_an_array_of_objects_is_a_list():
+    column = np.array([np.ones(2), np.ones(1)], object)
+    assert rc.array(column).tolist() == [[1, 1], [1]]
+
+
+def test_a_bool_is_no_axis():
+    with pytest.raises(TypeError, match="not bool"):
+        rc.array([[1], []], ragged=True)

@@ -85,3 +85,18 @@ def test_bad_storage(call, error, message):
     with pytest.raises(error, match=message) as caught:
         call(np.arange(4))
     assert isinstance(caught.value, rc.RagcError)
+
+
+def test_lengths_whose_sum_wraps_round_are_refused():
+    with pytest.raises(rc.RagcError, match=f"add up to {5 * 2**62}"):
+        Ragged.from_lengths(np.zeros((2**62, 0), np.int8), [2**62] * 5)
+
+
+def test_a_view_too_large_to_copy_is_refused():
+    with pytest.raises(MemoryError, match=f"{2**60:,} bytes") as caught:
+        Ragged.from_lengths(np.broadcast_to(np.int8(1), (2**60,)), [2**60])
+    assert isinstance(caught.value, rc.RagcError)
+
+
+def test_printing_shortens_long_runs_of_empty_rows():
+    assert repr(rc.array([[[]] * 1000])).startswith("RaggedNDArray([[[], [], [], ..., [], [], []]]")
