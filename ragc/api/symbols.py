@@ -22,6 +22,8 @@ class Dim(Tensor):
     It is also the traced value of that size.
     """
 
+    __hash__ = object.__hash__
+
     def __init__(self, name: str, per: Dim | Sequence[Dim] | None = None) -> None:
         with public_call("Dim"):
             given = () if per is None else per if isinstance(per, Sequence) else (per,)
@@ -48,7 +50,7 @@ def input(name: str, shape: Sequence[Dim | int], dtype: Any = "float32") -> Tens
 def parameter(name: str, value: Any) -> Tensor:
     """A dense or ragged array that is known when compiling.
 
-    A writeable array is copied. A read-only one is kept as it is, and must not change afterwards.
+    It is copied, unless the array that owns its memory is read-only. That must stay so.
     """
     with public_call("parameter"):
         return Tensor(constant(_checked_name(name), frozen(flat_of(value))))

@@ -7,12 +7,19 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
+from ragc.data.building import flat_of
+from ragc.data.flat import Flat
+from ragc.data.storage import RaggedStorage, wrap
 from ragc.errors import CallError, RagcError, caller_site, current_site, public_call
 from ragc.ops.operators import OPERATIONS
-from ragc.ops.tensor import Tensor, as_tensor
+from ragc.ops.tensor import Tensor, as_tensor, is_python_scalar, is_traced, wanted_values
 
 # What an operation gives: a tensor while tracing, and else a NumPy array or a `RaggedNDArray`.
 Array = Any
+# Marks data that must be integers, which lists with no number in them then are.
+IndexTensor = Tensor
 Operation = Callable[..., Array]
 Runner = Callable[[dict[str, Any]], Any]
 Function = TypeVar("Function", bound=Operation)
@@ -49,6 +56,7 @@ def operation(function: Callable[..., Tensor]) -> Operation:
     parameters = signature.parameters.values()
     data = frozenset(p.name for p in parameters if "Tensor" in str(p.annotation))
     variadic = frozenset(p.name for p in parameters if p.kind is p.VAR_POSITIONAL)
+    integers = {p.name for p in parameters if "IndexTensor" in str(p.annotation)}
     optional = {p.name for p in parameters if p.default is None}
 
     def traced(arguments: dict[str, Any]) -> Tensor:
@@ -69,13 +77,19 @@ def operation(function: Callable[..., Tensor]) -> Operation:
     @functools.wraps(function)
     def public(*arguments: Any, **keywords: Any) -> Any:
         try:
-            bound = signature.bind(*arguments, **keywords)
+            given = signature.bind(*arguments, **keywords).arguments
         except TypeError as error:
             raise CallError(str(error), caller_site(name)) from None
-        if any(map(_is_traced, bound.arguments.values())):
-            return traced(bound.arguments)
+        for key in given.keys() & integers:
+            with public_call(name):
+                value = given[key]
+                given[key] = (
+                    tuple(map(_as_integers, value)) if key in variadic else _as_integers(value)
+                )
+        if any(map(is_traced, given.values())) or _only_numbers_in_a_trace(given, data):
+            return traced(given)
         try:
-            return runner()(bound.arguments)
+            return runner()(given)
         except RagcError as error:
             # The cached code remembers the line that first called it, and not this one.
             error.site = current_site.get() or caller_site(name)
@@ -84,7 +98,17 @@ def operation(function: Callable[..., Tensor]) -> Operation:
     return registered(public)
 
 
-def _is_traced(value: object) -> bool:
-    if isinstance(value, tuple | list):
-        return any(isinstance(item, Tensor) for item in value)
-    return isinstance(value, Tensor)
+def _only_numbers_in_a_trace(given: dict[str, Any], data: frozenset[str]) -> bool:
+    """Such a call is traced, so that a static size gives the dtype that a dynamic one does."""
+    return wanted_values.get() is not None and all(
+        is_python_scalar(given[key]) for key in data & given.keys()
+    )
+
+
+def _as_integers(value: Any) -> Any:
+    if is_traced(value) or not isinstance(value, list | tuple | range | RaggedStorage):
+        return value
+    flat = flat_of(value)
+    if not flat.buffer.size:
+        flat = Flat(np.empty(0, np.int64), flat.extents)
+    return wrap(RaggedStorage, flat)

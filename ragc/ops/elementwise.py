@@ -23,20 +23,28 @@ _UNROLLED_EXPONENTS = (*range(-4, 9), 0.5, -0.5)
 def _map(function: str, *tensors: Tensor, dtype: str | None = None) -> Tensor:
     accepts = FUNCTIONS[function].accepts
     dtype = dtype or (float_dtype if accepts == dtypes.FLOATS else common_dtype)(*tensors)
+    weak = all(tensor.weak for tensor in tensors)
+    if dtype == "bool" and weak and function == "add":
+        dtype = "int64"  # as Python adds its bools
     if dtype == "bool":
         function = _ON_BOOLS.get(function, function)
     if dtype not in FUNCTIONS[function].accepts:
         raise DTypeError(f"{dtype} values are not supported here; use astype() first")
     axes, operands = broadcast_together([converted(tensor, dtype) for tensor in tensors])
-    return Tensor(prim.map_(function, operands, axes), weak=all(t.weak for t in tensors))
+    return Tensor(prim.map_(function, operands, axes), weak=weak)
 
 
 def _compare(function: str, x: Tensor, y: Tensor) -> Tensor:
-    dtype = common_dtype(x, y)
-    # Any Python integer can be compared with a narrow array, also one that would not fit it.
-    if dtype in dtypes.INTEGERS and dtype != "uint64" and (x.weak or y.weak):
-        dtype = "int64"
-    return _map(function, x, y, dtype=dtype)
+    """The result is bool, so nothing is gained by rounding or wrapping an integer on the way."""
+    given = (x.node.dtype, y.node.dtype)
+    if "uint64" in given and set(given).intersection(dtypes.SIGNED):
+        signed = x if given[1] == "uint64" else y
+        if_negative = function == "not_equal" or (function != "equal" and signed is x)
+        unsigned = _map(function, astype(x, "uint64"), astype(y, "uint64"))
+        result: Tensor = where(signed < 0, if_negative, unsigned)
+        return result
+    has_float_array = any(not t.weak and t.node.dtype in dtypes.FLOATS for t in (x, y))
+    return _map(function, x, y, dtype=None if has_float_array else dtypes.promote(*given))
 
 
 def _unary(name: str, doc: str, function: str | None = None) -> Operation:
@@ -120,7 +128,10 @@ def floor_divide(x: Tensor, y: Tensor) -> Array:
     if common_dtype(x, y) not in dtypes.FLOATS:
         return _map("floor_divide", x, y)
     # floor(x / y) alone is one too high where the quotient rounds up to a whole number.
-    exact = floor((x - x % y) / y + 0.5)
+    rest = x % y
+    near = (x - rest) / y
+    whole = floor(near)
+    exact = where(isinf(rest), -1, where(near - whole > 0.5, whole + 1, whole))
     return where(y == 0, x / y, exact)
 
 

@@ -13,7 +13,7 @@ from ragc.ir.axes import moved
 from ragc.ir.node import Axes, Axis, Node, Op, axis_of
 from ragc.ir.primitives import Failure, Operand
 from ragc.ops.alignment import Fitting, align
-from ragc.ops.dispatch import Array, operation
+from ragc.ops.dispatch import Array, IndexTensor, operation
 from ragc.ops.guards import axis_name, guarded, require_between
 from ragc.ops.promotion import as_index, filler, strong
 from ragc.ops.shapes import expand_dims, squeeze
@@ -28,11 +28,11 @@ def flattened(node: Node) -> Node:
 @operation
 def take(
     x: Tensor,
-    index: Tensor,
+    index: IndexTensor,
     axis: int | None,
     mode: str = "raise",
     fill: Tensor | dtypes.Scalar = 0,
-) -> Tensor:
+) -> Array:
     """`x` with `axis` replaced by the axes of `index`, as in NumPy.
 
     With mode "raise", a negative index counts from the end of its row and one out of range is an
@@ -41,7 +41,7 @@ def take(
     """
     check_choice(mode, "mode", ("raise", "strict", "fill"))
     source = flattened(strong(x)) if axis is None else strong(x)
-    position = axis_position(axis or 0, source.rank)
+    position = axis_position(0 if axis is None else axis, source.rank)
     indices = as_index(index, "indices")
     shifted = tuple(range(position, position + indices.rank))
     axes = (*source.axes[:position], *(moved(each, shifted) for each in indices.axes))
@@ -56,7 +56,7 @@ def take(
 
 
 @operation
-def take_along_axis(x: Tensor, indices: Tensor, axis: int = -1) -> Array:
+def take_along_axis(x: Tensor, indices: IndexTensor, axis: int = -1) -> Array:
     """Each row of `x` along `axis`, read at the same row of `indices`.
 
     `indices` has the axes of `x`, or lacks `axis` to pick one element of each row.

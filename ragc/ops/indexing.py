@@ -12,7 +12,7 @@ from ragc.ir.node import Node
 from ragc.ir.primitives import Operand
 from ragc.limits import MAX_SIZE
 from ragc.ops.alignment import as_axis
-from ragc.ops.dispatch import Array, operation, registered
+from ragc.ops.dispatch import Array, IndexTensor, operation, registered
 from ragc.ops.gathering import from_start, take
 from ragc.ops.promotion import as_index
 from ragc.ops.shapes import expand_dims
@@ -47,7 +47,7 @@ def _clamped(bound: Any) -> Any:
 
 
 @operation
-def _index(x: Tensor, form: tuple[Entry, ...], *numbers: Tensor) -> Array:
+def _index(x: Tensor, form: tuple[Entry, ...], *numbers: IndexTensor) -> Array:
     consumed = sum(entry is not None and entry is not Ellipsis for entry in form)
     if consumed > x.ndim:
         raise BoundsError(f"{consumed} indices are too many for an array of {x.ndim} axes")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from ragc import dtypes
 from ragc.data.arguments import AxisSelection
+from ragc.errors import DTypeError
 from ragc.ops import reductions
 from ragc.ops.dispatch import Array, operation
 from ragc.ops.elementwise import exp, log, rsqrt, where
@@ -38,6 +40,12 @@ def layer_norm(
     x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, eps: Tensor | float = 1e-5
 ) -> Array:
     """The last axis brought to mean 0 and variance 1, then times `weight` plus `bias`."""
+    # PyTorch's `normalized_shape` in second place would otherwise scale the result in silence.
+    if weight is not None and weight.node.dtype not in dtypes.FLOATS:
+        raise DTypeError(
+            f"weight must be floats, not {weight.dtype}; "
+            "the last axis is normalised, and there is no normalized_shape"
+        )
     wide, dtype = widened(x)
     centred = wide - reductions.mean(wide, -1, keepdims=True)
     result = centred * rsqrt(reductions.mean(centred * centred, -1, keepdims=True) + eps)

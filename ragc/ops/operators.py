@@ -21,6 +21,16 @@ def _method(name: str) -> Callable[..., Any]:
     return method
 
 
+def _reduction(name: str) -> Callable[..., Any]:
+    def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        # `np.sum(x)` and its kin call this method with None for the options that were not given.
+        given = {key: value for key, value in keywords.items() if value is not None}
+        return OPERATIONS[name](self, *arguments, **given)
+
+    method.__doc__ = f"`{name}` of this array."
+    return method
+
+
 def _binary(name: str, *, reflected: bool = False) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         if name in ("equal", "not_equal") and not isinstance(other, (Operators, *_DATA)):
@@ -61,11 +71,11 @@ class Operators:
 
     astype, to_padded = _method("astype"), _method("to_padded")
     squeeze, swapaxes = _method("squeeze"), _method("swapaxes")
-    sum, prod, mean = _method("sum"), _method("prod"), _method("mean")
-    var, std = _method("var"), _method("std")
-    min, max = _method("min"), _method("max")
-    argmin, argmax = _method("argmin"), _method("argmax")
-    any, all = _method("any"), _method("all")
+    sum, prod, mean = _reduction("sum"), _reduction("prod"), _reduction("mean")
+    var, std = _reduction("var"), _reduction("std")
+    min, max = _reduction("min"), _reduction("max")
+    argmin, argmax = _reduction("argmin"), _reduction("argmax")
+    any, all = _reduction("any"), _reduction("all")
 
     def __pos__(self) -> Any:
         return self

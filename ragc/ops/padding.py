@@ -14,7 +14,7 @@ from ragc.ir.node import Axes, Axis, Node, axis_of
 from ragc.ir.primitives import Failure, Operand
 from ragc.limits import MAX_SIZE
 from ragc.ops.alignment import Fitting, as_axis, fit
-from ragc.ops.dispatch import Array, operation
+from ragc.ops.dispatch import Array, IndexTensor, operation
 from ragc.ops.guards import axis_name, guarded, require_between
 from ragc.ops.partitions import vector_of_integers
 from ragc.ops.promotion import filler
@@ -80,7 +80,7 @@ def _read_padded(
 
 
 @operation
-def from_padded(padded: Tensor, lengths: Tensor) -> Array:
+def from_padded(padded: Tensor, lengths: IndexTensor) -> Array:
     """Row `i` is `padded[i, : lengths[i]]`."""
     room = prim.lengths(padded.axes[axis_position(1, padded.ndim)])
     sizes = fit(Fitting(vector_of_integers(lengths, "lengths"), [0], exact=[0]), padded.node)

@@ -9,7 +9,7 @@ from ragc.ir import primitives as prim
 from ragc.ir.axes import closure, relative_to, select
 from ragc.ir.node import Axis, Node, axis_of
 from ragc.ir.primitives import Failure, Operand
-from ragc.ops.dispatch import Array, operation
+from ragc.ops.dispatch import Array, IndexTensor, operation
 from ragc.ops.guards import require_between, require_equal
 from ragc.ops.promotion import as_index
 from ragc.ops.tensor import Tensor
@@ -40,7 +40,7 @@ def offsets(x: Tensor) -> Array:
 
 
 @operation
-def from_lengths(values: Tensor, lengths: Tensor) -> Array:
+def from_lengths(values: Tensor, lengths: IndexTensor) -> Array:
     """Axis 0 of `values` cut into consecutive rows."""
     sizes, total = vector_of_integers(lengths, "lengths"), _number_of(values)
     failure = Failure(ShapeError, ("length ", " is not between 0 and the ", " values"))
@@ -58,7 +58,7 @@ def from_lengths(values: Tensor, lengths: Tensor) -> Array:
 
 
 @operation
-def from_offsets(values: Tensor, offsets: Tensor) -> Array:
+def from_offsets(values: Tensor, offsets: IndexTensor) -> Array:
     """Row `i` is `values[offsets[i] : offsets[i + 1]]`."""
     bounds, total = vector_of_integers(offsets, "offsets"), _number_of(values)
     entries = prim.lengths(bounds.axes[0])

@@ -41,8 +41,10 @@ def converted(tensor: Tensor, dtype: str) -> Node:
         return prim.const(node.literal, dtype)
     if tensor.weak and node.dtype == "int64" and dtype in dtypes.INTEGERS:
         low, high = int(dtypes.lowest(dtype)), int(min(dtypes.highest(dtype), 2**63 - 1))
-        failure = Failure(RangeError, ("", f" does not fit {dtype}, which ends at ", ""))
-        node = prim.checked(node, *require_between(prim.whole(node), low, high, node.axes, failure))
+        for least, most, verb in (low, None, "starts"), (None, high, "ends"):
+            failure = Failure(RangeError, ("", f" does not fit {dtype}, which {verb} at ", ""))
+            guards = require_between(prim.whole(node), least, most, node.axes, failure)
+            node = prim.checked(node, *guards)
     return prim.cast(node, dtype)
 
 

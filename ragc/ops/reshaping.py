@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from ragc.data.arguments import integer
+from ragc.data.storage import RaggedStorage
 from ragc.errors import ArgumentError, DTypeError, ShapeError
 from ragc.ir import primitives as prim
 from ragc.ir.axes import has_dependents, moved
 from ragc.ir.node import Axes, Axis, Node, Op, axis_of
 from ragc.ir.primitives import Failure, Operand
 from ragc.limits import MAX_SIZE
-from ragc.ops.dispatch import Array, operation
+from ragc.ops.dispatch import Array, operation, registered
 from ragc.ops.guards import axis_name, require_between, require_equal
 from ragc.ops.promotion import as_index, strong
 from ragc.ops.tensor import Tensor
@@ -25,14 +26,27 @@ Size = int | Node
 _INFERRED = -1
 
 
-@operation
-def reshape(x: Tensor, shape: Any) -> Array:
+@registered
+def reshape(x: Any, shape: Any) -> Array:
     """The same elements under other dense axes. One size may be -1, to be worked out.
 
     A ragged axis is written None. It stays, and so do the axes that its lengths depend on.
     """
+    entries = list(shape) if isinstance(shape, Sequence) or np.ndim(shape) else [shape]
+    kept = 0
+    if isinstance(x, np.ndarray | RaggedStorage):
+        # Sizes that stay are not compiled in, so a new batch size needs no new trace.
+        for old, new in zip(x.shape, entries, strict=False):
+            if not isinstance(new, int | np.integer | None) or old != new:
+                break
+            kept += 1
+    return _reshape(x, kept, entries[kept:])
+
+
+@operation
+def _reshape(x: Tensor, kept: int, shape: Sequence[Any]) -> Array:
     source = strong(x)
-    sizes = _sizes(shape, x.axes)
+    sizes = _sizes([*x.shape[:kept], *shape], x.axes)
     old_ends = [p for p, axis in enumerate(x.axes) if axis.over] + [x.ndim]
     new_ends = [p for p, size in enumerate(sizes) if size is None] + [len(sizes)]
     if len(old_ends) != len(new_ends):
@@ -61,8 +75,7 @@ def reshape(x: Tensor, shape: Any) -> Array:
     return Tensor(prim.reshape(prim.checked(source, *guards), tuple(axes)))
 
 
-def _sizes(shape: Any, axes: Axes) -> list[Size | None]:
-    entries = shape if isinstance(shape, Sequence | np.ndarray) else [shape]
+def _sizes(entries: Sequence[Any], axes: Axes) -> list[Size | None]:
     sizes = [_size(entry, axes) for entry in entries]
     if sizes.count(None) < sum(bool(axis.over) for axis in axes):
         # As in PyTorch, -1 in a ragged axis's own place stands for that axis.

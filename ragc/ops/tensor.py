@@ -13,11 +13,20 @@ from ragc import dtypes
 from ragc.data.arguments import axis_position
 from ragc.data.building import flat_of
 from ragc.data.flat import Flat, frozen
-from ragc.errors import ShapeError, TracingError, caller_site, current_site, public_call
+from ragc.errors import (
+    CallError,
+    DTypeError,
+    ShapeError,
+    TracingError,
+    caller_site,
+    current_site,
+    public_call,
+)
 from ragc.ir import layout
 from ragc.ir import primitives as prim
 from ragc.ir.axes import select
 from ragc.ir.node import Axes, Axis, Node
+from ragc.limits import MAX_AXES
 from ragc.ops.operators import OPERATIONS, Operators
 
 # While `jit` traces, the nodes whose values Python asked for. It may then make a size static.
@@ -27,9 +36,10 @@ wanted_values: ContextVar[list[Node] | None] = ContextVar("wanted_values", defau
 class Tensor(Operators):
     """A value in a graph. A weak one stands for a Python scalar, and takes the dtype it meets."""
 
-    __hash__ = object.__hash__
-
     def __init__(self, node: Node, *, weak: bool = False) -> None:
+        if not isinstance(node, Node):
+            cause = "a Tensor comes from tracing; make an array with rc.array"
+            raise CallError(cause, caller_site("Tensor"))
         self.node = node
         self.weak = weak
 
@@ -91,6 +101,10 @@ class Tensor(Operators):
     def __float__(self) -> float:
         return float(self._known("a float", "keep it traced"))
 
+    def __hash__(self) -> int:
+        """A number hashed by its identity would silently miss its entry in a dict or a set."""
+        return hash(self._known("a key", "keep it traced")) if self.weak else id(self)
+
     def __array__(self, dtype: object = None, copy: object = None) -> np.ndarray:
         return np.array(self._known("a NumPy array", "use ragc's operations"))
 
@@ -132,10 +146,27 @@ def as_tensor(value: Any) -> Tensor:
         return value
     if is_python_scalar(value):
         return Tensor(prim.const(value, dtypes.of_scalar(value)), weak=True)
+    if value is None:
+        raise DTypeError("None is not an array; for the sizes of a ragged axis, use rc.lengths")
+    if is_traced(value):
+        raise DTypeError(
+            "a list of traced values is not an array; jit traces each item of a list apart, "
+            "so make it an array with rc.array before the call"
+        )
     flat = flat_of(value)
     if not flat.extents:
         return Tensor(prim.const(flat.buffer.item(), flat.dtype))
     return Tensor(constant("", frozen(flat)))
+
+
+def is_traced(value: object, depth: int = MAX_AXES) -> bool:
+    """Whether `value` is a tensor or a list of them. Of several inner lists, one is looked into."""
+    if not isinstance(value, tuple | list):
+        return isinstance(value, Tensor)
+    inner = next((item for item in value if isinstance(item, tuple | list) and item), None)
+    return any(isinstance(item, Tensor) for item in value) or (
+        depth > 0 and is_traced(inner, depth - 1)
+    )
 
 
 def constant(name: str, flat: Flat) -> Node:

@@ -133,7 +133,7 @@ def test_astype():
         (lambda: rc.add(np.ones(2), np.ones(3)), ValueError, "size 2.* has 3"),
         (lambda: rc.invert(np.ones(2)), TypeError, "float64 values are not supported"),
         (lambda: rc.exp("text"), TypeError, "found str"),
-        (lambda: rc.exp(None), TypeError, "found NoneType"),
+        (lambda: rc.exp(None), TypeError, "None is not an array"),
         (lambda: rc.exp(np.ones(2, complex)), TypeError, "complex128 is not supported"),
         (lambda: rc.exp(), TypeError, "missing a required argument"),
         (lambda: rc.power(np.array([2]), -1), ValueError, "to the power -1"),
@@ -148,3 +148,25 @@ def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message) as caught:
         call()
     assert isinstance(caught.value, rc.RagcError)
+
+
+def test_floor_divide_of_large_and_infinite_floats():
+    x = np.array([2**23 + 1, -(2**23) - 1, -1, 5, 0, 1], "f")
+    y = np.array([1, 1, np.inf, np.inf, -np.inf, 0.1], "f")
+    assert rc.floor_divide(x, y).tolist() == (x // y).tolist()
+
+
+@pytest.mark.parametrize("name", COMPARISONS.split())
+def test_comparisons_do_not_round_or_wrap_integers(name):
+    unsigned = np.array([2**63, 2**64 - 1, 5, 0], np.uint64)
+    signed = np.array([2**63 - 1, -1, 5, 1])
+    seconds = np.array([1_700_000_000, 1_700_000_001])
+    pairs = [(unsigned, signed), (signed, unsigned), (unsigned, -1), (seconds, 1_700_000_000.5)]
+    results = rc.jit(lambda pairs: [getattr(rc, name)(*pair) for pair in pairs])(pairs)
+    for pair, result in zip(pairs, results, strict=True):
+        np.testing.assert_array_equal(result, getattr(np, name)(*pair), strict=True)
+
+
+def test_a_number_below_its_dtype_names_the_lower_end():
+    with pytest.raises(OverflowError, match="-1 does not fit uint64, which starts at 0"):
+        rc.add(np.ones(1, np.uint64), -1)

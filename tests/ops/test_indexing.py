@@ -94,3 +94,11 @@ def test_bad_indices(call, error, message):
     with pytest.raises(error, match=message) as caught:
         call(rc.array(ROWS))
     assert isinstance(caught.value, rc.RagcError)
+
+
+def test_lists_with_no_number_in_them_are_indices():
+    x = rc.array([[1.0], []])
+    assert x[[]].shape == (0, None)
+    assert rc.take(np.ones((3, 2)), rc.array([[], []]), 0).tolist() == [[], []]
+    assert rc.jit(lambda x: rc.take_along_axis(x, [[], []]))(x).tolist() == [[], []]
+    assert rc.RaggedNDArray.from_padded(np.ones((0, 3)), []).shape == (0, None)

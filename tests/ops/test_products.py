@@ -125,3 +125,8 @@ def test_operands_that_do_not_fit(call, message):
     with pytest.raises(ValueError, match=message) as caught:
         call()
     assert isinstance(caught.value, rc.RagcError)
+
+
+def test_layer_norm_refuses_a_shape_in_the_place_of_its_weight():
+    with pytest.raises(TypeError, match="no normalized_shape"):
+        rc.layer_norm(ROWS, (3,), dense(3), dense(3))

@@ -179,3 +179,10 @@ def test_a_result_larger_than_memory_is_refused():
     with pytest.raises(MemoryError, match=r"\d") as caught:
         rc.add(column, np.zeros((2**20, 4), np.float32))
     assert isinstance(caught.value, rc.RagcError)
+
+
+def test_numpys_reductions_reach_the_compiled_ones():
+    x = rc.array([[1.0, 3.0], [5.0]])
+    assert np.sum(x) == 9
+    assert np.mean(x, axis=1).tolist() == [2, 5]
+    assert np.argmax(x, axis=1).tolist() == [1, 0]

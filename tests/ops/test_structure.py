@@ -117,3 +117,13 @@ def test_shapes_that_do_not_fit(call, message):
     with pytest.raises(ValueError, match=message) as caught:
         call(rc.array(BLOCKS))
     assert isinstance(caught.value, rc.RagcError)
+
+
+def test_reshape_on_data_compiles_once_for_every_batch_size(monkeypatch):
+    def split(batch):
+        x = rc.array([np.arange(6).reshape(1, 6)] * batch)
+        return x.reshape(len(x), None, 2, 3).tolist()
+
+    split(2)
+    monkeypatch.delattr("ragc.api.specializing.build_module")
+    assert split(5) == [[[[0, 1, 2], [3, 4, 5]]]] * 5
