@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from ragc import dtypes
 from ragc.api.array import RaggedNDArray
 from ragc.api.modules import build_module, check_closed, check_precision
 from ragc.api.specializing import Specializer
@@ -19,6 +20,7 @@ from ragc.errors import ArgumentError, CallError, DTypeError, public_call
 from ragc.ir.node import Node, Op
 from ragc.ir.printer import format_graph
 from ragc.ir.traversal import ordered
+from ragc.ops import promotion
 from ragc.ops.guards import axis_name
 from ragc.ops.promotion import strong
 from ragc.ops.tensor import Tensor, as_tensor
@@ -40,7 +42,7 @@ class Graph:
             nodes = sorted(ordered(self._outputs.values()), key=lambda node: node.serial)
             if inputs is None:
                 self._inputs = _by_name(node for node in nodes if node.op is Op.INPUT)
-            elif all(isinstance(x, Tensor) and x.node.op is Op.INPUT for x in inputs):
+            elif isinstance(inputs, Sequence) and all(map(_is_input, inputs)):
                 self._inputs = _by_name(x.node for x in inputs)
             else:
                 raise DTypeError("inputs must be a list of what rc.input returned")
@@ -114,6 +116,10 @@ def compile(graph: Graph, target: str | None = None, precision: str | None = Non
         return build_module(graph._inputs, graph._outputs, target)
 
 
+def _is_input(value: object) -> bool:
+    return isinstance(value, Tensor) and value.node.op is Op.INPUT
+
+
 def _by_name(leaves: Iterable[Node]) -> dict[str, Node]:
     named: dict[str, Node] = {}
     for leaf in leaves:
@@ -130,6 +136,8 @@ def _typed(leaves: Mapping[str, Node], values: Mapping[str, Any]) -> dict[str, A
             continue
         value = values[name]
         if isinstance(value, Tensor):
+            if value.weak and dtypes.kind(value.node.dtype) <= dtypes.kind(leaf.dtype):
+                value = Tensor(promotion.converted(value, leaf.dtype))
             check_type(name, strong(value).dtype, value.ndim, leaf.dtype, leaf.rank)
         else:
             value = _as_declared(leaf, converted(name, value, leaf.dtype, leaf.rank))

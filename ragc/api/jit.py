@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,8 +40,8 @@ def jit(
     if f is None:
         return lambda f: jit(f, static_argnames, dynamic, donate, target, precision)
     name = getattr(f, "__name__", "jit")
-    static = _names(static_argnames)
     with public_call("jit"):
+        static = _names(static_argnames)
         check_precision(precision)
         if not isinstance(dynamic, Mapping | None):
             raise CallError("dynamic must be a dict from the names of arguments to their axes")
@@ -76,6 +76,8 @@ def jit(
 
 
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:
+    if not isinstance(names, Iterable):
+        raise CallError(f"expected the name of an argument, or several, not {names!r}")
     return (names,) if isinstance(names, str) else tuple(names)
 
 
@@ -87,10 +89,11 @@ class _Parameters:
     """A function's arguments by name, those of `**keywords` among them."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        if not callable(function):
-            raise CallError(f"expected a function, not a {type(function).__name__}")
+        try:
+            self._signature = inspect.signature(function)
+        except (TypeError, ValueError):
+            raise CallError(f"expected a Python function, not {function!r}") from None
         self._function = function
-        self._signature = inspect.signature(function)
         parameters = self._signature.parameters.values()
         self._keywords = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
         self._named = [p.name for p in parameters if p.name != self._keywords]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ragc.api import trees
 from ragc.api.modules import build_module
@@ -15,7 +16,7 @@ from ragc.errors import ArgumentError
 from ragc.ir.node import Node
 from ragc.ir.traversal import ordered
 from ragc.ops.tensor import wanted_values
-from ragc.runtime.module import Module
+from ragc.runtime.module import Module, run_flat
 
 Function = Callable[[dict[str, Any]], Any]
 
@@ -85,7 +86,7 @@ class Specializer:
                 break
         else:
             variant = self._add(key, arguments, lambda named: self._function(named | statics))
-        return trees.unflatten(variant.structure, iter(variant.module.run(arguments.flats)))
+        return trees.unflatten(variant.structure, iter(run_flat(variant.module, arguments.flats)))
 
     def _add(self, key: Key, arguments: Arguments, function: Function) -> _Variant:
         family = self._families.get(key, _Family())
@@ -156,14 +157,19 @@ def _trace_promoting(
 
 
 def _hashable(name: str, value: Any) -> tuple[type, Any]:
-    """The type is part of it, since 1, 1.0 and True are equal but trace differently."""
-    if type(value) in (tuple, list):
-        return type(value), tuple(map(functools.partial(_hashable, name), value))
+    """Types are part of it at every depth, since 1, 1.0 and True are equal but trace apart."""
+    if isinstance(value, tuple | list):
+        return type(value), tuple([_hashable(name, item) for item in value])
     try:
         hash(value)
     except TypeError:
         raise ArgumentError(f"{name} must be hashable, not a {type(value).__name__}") from None
-    return type(value), repr(value) if isinstance(value, float) else value
+    if isinstance(value, frozenset):
+        return type(value), frozenset(_hashable(name, item) for item in value)
+    if is_dataclass(value) and type(value).__hash__ not in (object.__hash__, type.__hash__):
+        hashed = [f.name for f in fields(value) if (f.compare if f.hash is None else f.hash)]
+        return type(value), (value, _hashable(name, [getattr(value, key) for key in hashed]))
+    return type(value), repr(value) if isinstance(value, float | np.floating) else value
 
 
 def _difference(old: Key, new: Key, arguments: Arguments) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from ragc.errors import ShapeError
 from ragc.ir import primitives as prim
 from ragc.ir.axes import relative_to, select
-from ragc.ir.calls import call
+from ragc.ir.calls import call, inline_calls
 from ragc.ir.node import Axis, Body, Node, Op, axis_of
 from ragc.ir.primitives import Operand
 from ragc.ir.traversal import rewrite
@@ -20,7 +20,8 @@ def splice(results: Sequence[Node], given: Mapping[Node, Node]) -> list[Node]:
     bound: dict[Node, Node] = {}
     for leaf, value in given.items():
         bound[leaf] = _conformed(leaf, value, bound)
-    return call(Body(tuple(bound), tuple(results)), list(bound.values()))
+    # A body holds no call of its own, so nothing that walks bodies recurses deeply.
+    return call(Body(tuple(bound), tuple(inline_calls(results))), list(bound.values()))
 
 
 def _conformed(leaf: Node, value: Node, bound: dict[Node, Node]) -> Node:

@@ -9,7 +9,7 @@ from ragc.errors import ArgumentError
 
 MAX_DEPTH = 64
 
-# _LEAF, None, or a container's type, its keys if it is a dict, and the structure of each item.
+# _LEAF, None, or a container's type, a dict's keys and their types, and each item's structure.
 Structure = Any
 _LEAF = "leaf"
 
@@ -23,7 +23,9 @@ def flatten(tree: Any, leaves: list[Any], depth: int = 0) -> Structure:
         return _LEAF
     if depth > MAX_DEPTH:
         raise ArgumentError(f"tuples, lists and dicts can be nested at most {MAX_DEPTH} deep")
-    keys, items = (tuple(tree), tree.values()) if isinstance(tree, dict) else (None, tree)
+    keys, items = None, tree
+    if isinstance(tree, dict):
+        keys, items = (tuple(tree), tuple(map(type, tree))), list(tree.values())
     return type(tree), keys, tuple([flatten(item, leaves, depth + 1) for item in items])
 
 
@@ -35,7 +37,7 @@ def unflatten(structure: Structure, leaves: Iterator[Any]) -> Any:
     container, keys, children = structure
     items = [unflatten(child, leaves) for child in children]
     if keys is not None:
-        return dict(zip(keys, items, strict=True))
+        return dict(zip(keys[0], items, strict=True))
     return container._make(items) if hasattr(container, "_make") else container(items)
 
 
@@ -45,5 +47,5 @@ def paths(structure: Structure) -> Iterator[tuple[Hashable, ...]]:
         yield ()
     elif structure is not None:
         _, keys, children = structure
-        for key, child in zip(keys or range(len(children)), children, strict=True):
+        for key, child in zip(keys[0] if keys else range(len(children)), children, strict=True):
             yield from ((key, *path) for path in paths(child))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ragc.data.building import flat_of, from_nested
-from ragc.data.extents import Extent, ragged_extent
+from ragc.data.extents import Extent, Extents, ragged_extent
 from ragc.data.flat import Flat
 from ragc.data.restating import restated
 from ragc.data.storage import RaggedStorage
@@ -17,14 +17,16 @@ from ragc.runtime.signature import ArraySpec, Signature
 
 
 def converted(name: str, value: Any, dtype: str, rank: int) -> Flat:
-    """An array must have the dtype and the rank already. Lists and Python scalars take them."""
+    """An array with elements must have the dtype already. Lists and Python scalars take it."""
     try:
         if isinstance(value, RaggedStorage | np.ndarray | np.generic):
             flat = flat_of(value)
         else:
-            flat = _deepened(from_nested(value, dtype, same_kind=True), rank)
+            flat = from_nested(value, dtype, same_kind=True)
     except RagcError as error:
         raise type(error)(f"input {name!r}: {error.cause}") from None
+    if not flat.buffer.size:
+        flat = _empty_like(flat.extents, dtype, rank)
     check_type(name, flat.dtype, len(flat.extents), dtype, rank)
     return flat
 
@@ -45,12 +47,11 @@ def bound_dims(signature: Signature, inputs: Sequence[Flat]) -> list[Any]:
     return dims
 
 
-def _deepened(flat: Flat, rank: int) -> Flat:
-    """Lists that hold no number cannot show all of their axes."""
-    extents = flat.extents
-    if extents and not np.any(extents[-1].size):
+def _empty_like(extents: Extents, dtype: str, rank: int) -> Flat:
+    """Lists that hold no number can show neither their dtype nor all of their axes."""
+    if not np.any(extents[-1].size):
         extents += tuple(ragged_extent([], tuple(range(p))) for p in range(len(extents), rank))
-    return Flat(flat.buffer, extents)
+    return Flat(np.empty(0, dtype), extents)
 
 
 def _binds_as_it_is(spec: ArraySpec, flat: Flat, dims: list[Any]) -> bool:

@@ -25,7 +25,7 @@ class Module:
         self, signature: Signature, executable: Entry, ragged_class: type[RaggedStorage]
     ) -> None:
         self.signature = signature
-        self.executable = executable
+        self._executable = executable
         self._ragged_class = ragged_class
 
     def __call__(self, /, *unnamed: object, **inputs: Any) -> dict[str, Any]:
@@ -39,28 +39,29 @@ class Module:
                 converted(name, inputs[name], spec.dtype, len(spec.axes))
                 for name, spec in declared.items()
             ]
-            return dict(zip(self.signature.outputs, self.run(flats), strict=True))
+            return dict(zip(self.signature.outputs, run_flat(self, flats), strict=True))
         except RagcError as error:
             error.site = error.site or caller_site("module")
             raise
 
-    def run(self, inputs: Sequence[Flat]) -> list[Any]:
-        """The outputs in order, from inputs in order that have the right dtypes and ranks."""
-        outputs = self.signature.outputs.values()
-        dims = bound_dims(self.signature, inputs)
-        buffers = self.executable([*dims, *[flat.buffer for flat in inputs]])
-        named, computed = len(dims), buffers[len(outputs) :]
-        results = []
-        for spec, buffer in zip(outputs, buffers, strict=False):
-            extents = []
-            for size, dim, over in spec.axes:
-                if dim is None or dim < named:
-                    extents.append(Extent(size if dim is None else dims[dim], over))
-                else:
-                    lengths = computed[dim - named]
-                    extents.append(ragged_extent(lengths, over) if over else Extent(lengths.item()))
-            results.append(wrap(self._ragged_class, Flat(buffer, tuple(extents))))
-        return results
-
     def __repr__(self) -> str:
         return f"Module{self.signature}"
+
+
+def run_flat(module: Module, inputs: Sequence[Flat]) -> list[Any]:
+    """The outputs in order, from inputs in order that have the right dtypes and ranks."""
+    outputs = module.signature.outputs.values()
+    dims = bound_dims(module.signature, inputs)
+    buffers = module._executable([*dims, *[flat.buffer for flat in inputs]])
+    named, computed = len(dims), buffers[len(outputs) :]
+    results = []
+    for spec, buffer in zip(outputs, buffers, strict=False):
+        extents = []
+        for size, dim, over in spec.axes:
+            if dim is None or dim < named:
+                extents.append(Extent(size if dim is None else dims[dim], over))
+            else:
+                lengths = computed[dim - named]
+                extents.append(ragged_extent(lengths, over) if over else Extent(lengths.item()))
+        results.append(wrap(module._ragged_class, Flat(buffer, tuple(extents))))
+    return results

@@ -180,6 +180,8 @@ TOKENS = rc.Dim("tokens", per=BATCH)
         (lambda: rc.input("x", [1] * 17), ValueError, "at most 16"),
         (lambda: rc.input("", [1]), ValueError, "name"),
         (lambda: rc.Dim("d", per=3), TypeError, "per"),
+        (lambda: rc.Graph({"y": 1}, inputs=3), TypeError, "inputs must be a list"),
+        (lambda: rc.Tensor([1.0]), TypeError, "rc.array"),
         (lambda: rc.Graph({}), ValueError, "outputs"),
         (lambda: rc.Graph({"y": rc.input("x", []) + rc.input("x", [])}), ValueError, "both named"),
         (lambda: rc.Graph({"y": rc.input("x", []) * BATCH}), TypeError, "'batch'"),
@@ -193,3 +195,44 @@ def test_bad_declarations(call, error, message):
     with pytest.raises(error, match=message) as caught:
         call()
     assert isinstance(caught.value, rc.RagcError)
+
+
+@pytest.mark.parametrize("owner", [np.zeros(16, np.uint8), bytearray(16)], ids=type)
+def test_a_read_only_view_of_writeable_memory_is_copied(owner):
+    lengths = np.frombuffer(owner, np.int64)
+    lengths[1] = 1
+    view = np.broadcast_to(lengths, (2,))
+    rows = rc.RaggedNDArray.from_lengths(rc.parameter("v", [3.0]), rc.parameter("n", view))
+    module = rc.compile(rc.Graph({"y": rows * rc.input("s", [])}))
+    lengths[0] = 5
+    assert module(s=2)["y"].tolist() == [[], [6]]
+
+
+def test_a_read_only_mapped_file_is_not_copied(tmp_path):
+    np.save(tmp_path / "table.npy", np.ones(3))
+    table = np.load(tmp_path / "table.npy", mmap_mode="r")
+    assert np.shares_memory(rc.Graph({"y": rc.parameter("t", table)}).parameters["t"], table)
+
+
+def test_a_batch_with_no_number_in_it_fits_any_dtype():
+    module = rc.compile(rc.Graph({"y": rc.sum(ragged_input("ids", 2, dtype="int32"), 1)}))
+    assert module(ids=rc.array([[], []]))["y"].tolist() == [[0, 0], [0, 0]]
+    assert module(ids=rc.array([]))["y"].shape == (0, 2)
+
+
+def test_a_python_number_takes_the_declared_dtype_under_jit_too():
+    graph = rc.Graph({"y": rc.input("s", [], "float64")})
+    traced = rc.jit(lambda s: graph(s=s)["y"])
+    assert [traced(0.1), traced(2)] == [graph(s=0.1)["y"], graph(s=2)["y"]] == [0.1, 2]
+
+
+def test_graphs_nest_to_any_depth():
+    x = rc.input("x", [2])
+    graph = rc.Graph({"y": x + 1})
+    for _ in range(2000):
+        graph = rc.Graph(graph(x=x))
+    assert graph(x=[1, 2])["y"].tolist() == [2, 3]
+
+
+def test_a_module_has_no_public_way_round_its_checks(module):
+    assert [name for name in dir(module) if not name.startswith("_")] == ["signature"]

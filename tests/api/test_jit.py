@@ -1,4 +1,5 @@
 import collections
+import dataclasses
 import inspect
 import math
 import subprocess
@@ -189,6 +190,11 @@ FOREIGN = rc.input("foreign", [2])
         (lambda x: rc.jit(lambda x: -x, target="abacus")(x), ValueError, "abacus"),
         (lambda x: rc.jit(lambda x: x, dynamic=["x"]), TypeError, "dict"),
         (lambda x: rc.jit(3), TypeError, "function"),
+        (lambda x: rc.jit(max), TypeError, "Python function"),
+        (lambda x: rc.jit(lambda x: x, static_argnames=0), TypeError, "name of an argument"),
+        (lambda x: rc.jit(lambda x, n: x * {1: 2}.get(n, 0))(x, 1), TypeError, "static_argnames"),
+        (lambda x: rc.jit(lambda x: x / x.shape[1])(x), TypeError, "rc.lengths"),
+        (lambda x: rc.jit(lambda x: rc.sum(x))([[], [1.0]]), TypeError, "rc.array before"),
     ],
 )
 def test_misuse(call, error, message):
@@ -200,3 +206,47 @@ def test_misuse(call, error, message):
 def test_importing_and_tracing_do_not_load_tvm():
     program = "import sys, ragc as rc; rc.exp(rc.input('x', [2])); sys.exit('tvm' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Scaling:
+    factor: object
+
+
+@pytest.mark.parametrize(
+    ("boxed", "unboxed"),
+    [
+        (collections.namedtuple("Box", "factor"), lambda box: box.factor),
+        (Scaling, lambda box: box.factor),
+        (lambda factor: frozenset([factor]), min),
+    ],
+)
+def test_equal_static_values_of_other_types_are_traced_apart(boxed, unboxed):
+    scale = rc.jit(lambda x, box: x * unboxed(box), static_argnames="box")
+    dtypes = [scale(np.ones(2, bool), boxed(factor)).dtype for factor in (1, 1.0, True)]
+    assert dtypes == ["int64", "float32", "bool"]
+
+
+def test_equal_keys_of_other_types_are_traced_apart():
+    identity = rc.jit(lambda table: table)
+    assert [type(*identity({key: 0})) for key in (1, True)] == [int, bool]
+
+
+@pytest.mark.parametrize(
+    "factor",
+    [
+        lambda n: {3: 10}.get(n, 1),
+        lambda n: (n > 1) + (n > 2),
+        lambda n: rc.maximum(n, 1),
+        rc.sqrt,
+    ],
+)
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float64"])
+def test_a_result_does_not_depend_on_earlier_calls(factor, dtype):
+    def scale(x):
+        return x * factor(x.shape[0])
+
+    used = rc.jit(scale)
+    used(np.ones(2, dtype))
+    x = np.ones(3, dtype)
+    np.testing.assert_array_equal(used(x), rc.jit(scale)(x), strict=True)
