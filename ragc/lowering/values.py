@@ -108,7 +108,9 @@ def maximum(left: Value | int, right: Value | int) -> Value:
 
 
 def quotient(value: Value | int, divisor: Value | int) -> Value:
-    """Division of sizes, rounded down."""
+    """Division of sizes, rounded down. Code that never runs may divide by a constant 0."""
+    if static_value(divisor) == 0:
+        return integer(0)
     return T.truncdiv(integer(value), integer(divisor))
 
 

@@ -192,3 +192,9 @@ def test_code_for_another_processor_compiles_and_refuses_to_run():
     module = rc.compile(rc.Graph({"y": dense_layer(48, 128)[0]}), name)
     with pytest.raises(rc.RagcError, match=f"cannot run code compiled for {name}"):
         module(x=rc.array(rows_of(48)))
+
+
+@pytest.mark.parametrize("shapes", [[(0, 4), (4, 3)], [(2, 0, 4), (2, 4, 3)], [(3, 0), (0, 2)]])
+def test_a_product_with_a_static_size_of_zero(shapes):
+    a, b = (np.ones(shape, "float32") for shape in shapes)
+    np.testing.assert_array_equal(rc.jit(lambda a, b: a @ b)(a, b), a @ b, strict=True)
