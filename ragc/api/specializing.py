@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, NamedTuple
@@ -72,6 +73,7 @@ class Specializer:
         self._families: dict[Key, _Family] = {}
         self._latest: Key | None = None
         self._count = 0
+        self._tracing = threading.RLock()
 
     def __call__(self, data: dict[str, Any], statics: dict[str, Any]) -> Any:
         leaves: list[Any] = []
@@ -80,13 +82,20 @@ class Specializer:
     def run(self, arguments: Arguments, statics: dict[str, Any]) -> Any:
         static_key = tuple([(name, _hashable(name, value)) for name, value in statics.items()])
         key = Key(static_key, arguments.structure, arguments.forms)
+        if (variant := self._find(key, arguments)) is None:
+            # Threads that arrive together wait for one trace, and do not each make their own.
+            with self._tracing:
+                variant = self._find(key, arguments) or self._add(
+                    key, arguments, lambda named: self._function(named | statics)
+                )
+        return trees.unflatten(variant.structure, iter(run_flat(variant.module, arguments.flats)))
+
+    def _find(self, key: Key, arguments: Arguments) -> _Variant | None:
         family = self._families.get(key)
         for variant in family.variants if family else ():
             if variant.serves(arguments):
-                break
-        else:
-            variant = self._add(key, arguments, lambda named: self._function(named | statics))
-        return trees.unflatten(variant.structure, iter(run_flat(variant.module, arguments.flats)))
+                return variant
+        return None
 
     def _add(self, key: Key, arguments: Arguments, function: Function) -> _Variant:
         family = self._families.get(key, _Family())

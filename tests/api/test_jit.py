@@ -5,6 +5,7 @@ import math
 import subprocess
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -250,3 +251,11 @@ def test_a_result_does_not_depend_on_earlier_calls(factor, dtype):
     used(np.ones(2, dtype))
     x = np.ones(3, dtype)
     np.testing.assert_array_equal(used(x), rc.jit(scale)(x), strict=True)
+
+
+def test_threads_that_call_at_once_share_one_trace():
+    total, traces = counted(rc.sum)
+    with ThreadPoolExecutor(6) as pool:
+        results = pool.map(total, [rc.array([[1] * n]) for n in range(1, 7)])
+    assert list(results) == list(range(1, 7))
+    assert len(traces) == 1
