@@ -13,7 +13,7 @@ from ragc.data.arguments import axis_position
 from ragc.data.extents import Extent, count, ragged_extent, running_sum, select, spread
 from ragc.data.flat import Flat, from_dense
 from ragc.data.rows import Rows, merge_rows
-from ragc.errors import CallError, DTypeError, public_call
+from ragc.errors import CallError, DTypeError, ShapeError, public_call
 
 _PRINTED_ITEMS = 6
 _PRINTED_IN_FULL = 200
@@ -102,7 +102,10 @@ class RaggedStorage:
 def wrap(ragged_class: type[RaggedStorage], flat: Flat) -> Any:
     """What users get for `flat`: a NumPy array if no axis is ragged."""
     if not flat.is_ragged:
-        return flat.buffer.reshape([size for size, _ in flat.extents])
+        try:
+            return flat.buffer.reshape([size for size, _ in flat.extents])
+        except ValueError:
+            raise ShapeError(f"NumPy cannot hold shape {flat.shape}, even when empty") from None
     array = object.__new__(ragged_class)
     array._flat, array._rows = flat, Rows(flat)
     return array

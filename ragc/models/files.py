@@ -26,6 +26,8 @@ class ModelFiles(ABC):
 
 
 def open_model(name_or_folder: str | os.PathLike[str]) -> ModelFiles:
+    if not name_or_folder or not isinstance(name_or_folder, str | os.PathLike):
+        raise ModelError(f"expected the name or the folder of a model, not {name_or_folder!r}")
     name = os.fspath(name_or_folder)
     if os.path.isdir(name):
         return _Folder(name)

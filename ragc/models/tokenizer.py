@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import ragc as rc
-from ragc.errors import DTypeError, ModelError
+from ragc.errors import ArgumentError, DTypeError, ModelError
 from ragc.models.config import EncoderConfig
 from ragc.models.extras import import_extra
 from ragc.models.files import ModelFiles
@@ -20,6 +21,8 @@ from ragc.models.settings import Settings
 # A text is cut at this many characters for each token kept, so that a huge one costs no more than
 # a long one. WordPiece spends at most 100 on a token.
 _CHARACTERS_PER_TOKEN = 256
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 # As in `transformers`, tokenizer_config.json has the last word on these options of the normalizer.
 _NORMALIZER_OPTIONS = {
@@ -45,8 +48,9 @@ class Tokenizer:
         self._tokenizer = _build(Settings.read(files, "tokenizer.json"), options, self.max_length)
 
     def __call__(self, texts: Iterable[str]) -> rc.RaggedNDArray:
-        if isinstance(texts, str):
-            raise DTypeError("a tokenizer takes a list of texts, not one string")
+        if isinstance(texts, str) or not isinstance(texts, Iterable):
+            found = "string" if isinstance(texts, str) else type(texts).__name__
+            raise DTypeError(f"a tokenizer takes a list of texts, not one {found}")
         prepared = [self._prepare(text, row) for row, text in enumerate(texts)]
         rows = [encoding.ids for encoding in self._tokenizer.encode_batch(prepared)]
         values = np.fromiter(chain.from_iterable(rows), np.int64)
@@ -56,6 +60,8 @@ class Tokenizer:
         if not isinstance(text, str):
             raise DTypeError(f"text {row} is of type {type(text).__name__}, not str")
         kept = text[: self.max_characters]
+        if found := _SURROGATE.search(kept):
+            raise ArgumentError(f"text {row} holds {found[0]!a}, which is half of a character")
         return kept.lower() if self._lower_case else kept
 
 

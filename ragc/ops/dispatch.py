@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,6 @@ Array = Any
 IndexTensor = Tensor
 Operation = Callable[..., Array]
 Runner = Callable[[dict[str, Any]], Any]
-Function = TypeVar("Function", bound=Operation)
 
 
 class _Eager:
@@ -38,10 +37,16 @@ class _Eager:
 eager = _Eager()
 
 
-def registered(function: Function) -> Function:
-    """Lets operators and methods find `function` by its name."""
-    OPERATIONS[function.__name__] = function
-    return function
+def registered(function: Operation) -> Operation:
+    """Makes public a function that only sorts its arguments out for other operations."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def public(*arguments: Any, **keywords: Any) -> Any:
+        return function(**_by_name(function.__name__, signature, arguments, keywords))
+
+    OPERATIONS[function.__name__] = public
+    return public
 
 
 def operation(function: Callable[..., Tensor]) -> Operation:
@@ -76,10 +81,7 @@ def operation(function: Callable[..., Tensor]) -> Operation:
 
     @functools.wraps(function)
     def public(*arguments: Any, **keywords: Any) -> Any:
-        try:
-            given = signature.bind(*arguments, **keywords).arguments
-        except TypeError as error:
-            raise CallError(str(error), caller_site(name)) from None
+        given = _by_name(name, signature, arguments, keywords)
         for key in given.keys() & integers:
             with public_call(name):
                 value = given[key]
@@ -95,7 +97,17 @@ def operation(function: Callable[..., Tensor]) -> Operation:
             error.site = current_site.get() or caller_site(name)
             raise
 
-    return registered(public)
+    OPERATIONS[function.__name__] = public
+    return public
+
+
+def _by_name(
+    name: str, signature: inspect.Signature, arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> dict[str, Any]:
+    try:
+        return signature.bind(*arguments, **keywords).arguments
+    except TypeError as error:
+        raise CallError(str(error), caller_site(name)) from None
 
 
 def _only_numbers_in_a_trace(given: dict[str, Any], data: frozenset[str]) -> bool:

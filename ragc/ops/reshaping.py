@@ -32,7 +32,8 @@ def reshape(x: Any, shape: Any) -> Array:
 
     A ragged axis is written None. It stays, and so do the axes that its lengths depend on.
     """
-    entries = list(shape) if isinstance(shape, Sequence) or np.ndim(shape) else [shape]
+    shape = shape.tolist() if isinstance(shape, np.ndarray) else shape
+    entries = list(shape) if isinstance(shape, Sequence) else [shape]
     kept = 0
     if isinstance(x, np.ndarray | RaggedStorage):
         # Sizes that stay are not compiled in, so a new batch size needs no new trace.

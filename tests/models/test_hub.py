@@ -64,7 +64,7 @@ def test_settings_that_were_never_fetched_are_not_taken_for_absent():
         bert.load("tests/tiny")
 
 
-@pytest.mark.parametrize("name", ["tests/other", "not a name", "a/b/c", ""])
+@pytest.mark.parametrize("name", ["tests/other", "not a name", "a/b/c"])
 def test_an_unknown_name(name):
     with pytest.raises(ModelError, match=f"{name} is (not|neither) a folder"):
         bert.load(name)

@@ -130,3 +130,9 @@ def test_a_dangling_link_is_not_an_absent_setting(model_folder):
 def test_a_path_that_is_no_folder(model_folder, name):
     with pytest.raises(ModelError, match="not a model's folder"):
         bert.load(str(model_folder / name))
+
+
+@pytest.mark.parametrize("name", ["", None, b"model"])
+def test_what_is_not_a_name_is_refused(name):
+    with pytest.raises(ModelError, match="name or the folder"):
+        bert.load(name)

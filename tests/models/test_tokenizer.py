@@ -1,6 +1,6 @@
 import pytest
 
-from ragc.errors import DTypeError, ModelError
+from ragc.errors import DTypeError, ModelError, RagcError
 from ragc.models import bert
 from tiny_bert import POSITIONS, TOKENIZER, ids_of, write_json, write_sentence_settings
 
@@ -61,3 +61,11 @@ def test_an_unusable_tokenizer(model_folder, filename, contents):
     write_json(model_folder / filename, contents)
     with pytest.raises(ModelError, match=filename):
         bert.load_tokenizer(model_folder)
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"), [(["cat", "a\ud800"], "text 1 holds"), (None, "list of texts")]
+)
+def test_what_is_not_text_is_refused(model_folder, texts, message):
+    with pytest.raises(RagcError, match=message):
+        bert.load_tokenizer(model_folder)(texts)

@@ -127,3 +127,17 @@ def test_reshape_on_data_compiles_once_for_every_batch_size(monkeypatch):
     split(2)
     monkeypatch.delattr("ragc.api.specializing.build_module")
     assert split(5) == [[[[0, 1, 2], [3, 4, 5]]]] * 5
+
+
+def test_reshape_takes_its_sizes_as_numpy_does():
+    for shape in np.array([2, 2]), np.array(4), np.int8(4), [4, -1]:
+        assert rc.reshape(np.ones(4), shape).shape == np.ones(4).reshape(shape).shape
+    with pytest.raises(rc.RagcError, match="missing a required argument: 'shape'"):
+        rc.reshape(np.ones(4))
+    with pytest.raises(rc.RagcError, match="NumPy cannot hold"):
+        rc.reshape(np.ones(0), (2**40, 2**40, 0))
+
+
+def test_broadcast_like_between_ragged_arrays_built_apart():
+    column, x = rc.array([[[1], [2]], [[3]]], ragged=1), rc.array([np.ones((n, 2)) for n in (2, 1)])
+    assert rc.broadcast_like(column, x).tolist() == [[[1, 1], [2, 2]], [[3, 3]]]
