@@ -70,12 +70,16 @@ class RandomProgram:
     def __init__(self, seed, steps=7):
         self.random = np.random.default_rng(seed)
         self.widths = {axis: self.choose([1, 3, 8, 19, 32, 70]) for axis in "de"}
-        batch = rc.Dim("batch")
-        extents = {axis: rc.Dim(axis, per=batch) for axis in RAGGED} | self.widths
+        # Under jit each argument has dimensions of its own, which the compiler merges.
+        shared, are_shared = self.extents(), self.random.random() < 0.5
         self.values = [
             Value(
                 axes,
-                rc.input(name, [batch, *map(extents.get, axes)], "float32"),
+                rc.input(
+                    name,
+                    [*map((shared if are_shared else self.extents()).get, "b" + axes)],
+                    "float32",
+                ),
                 lambda sample, name=name: sample[name].astype("float64"),
                 name,
             )
@@ -89,6 +93,10 @@ class RandomProgram:
             self.values += filter(None, [self.choose(moves)(value)])
         self.outputs = {"last": self.values[-1], "any": self.choose(self.values[len(INPUTS) :])}
         self.graph = rc.Graph({name: v.traced for name, v in self.outputs.items()}, inputs)
+
+    def extents(self):
+        batch = rc.Dim("batch")
+        return {"b": batch} | {axis: rc.Dim(axis, per=batch) for axis in RAGGED} | self.widths
 
     def choose(self, options):
         return list(options)[self.random.integers(len(options))]

@@ -6,16 +6,21 @@ a stride off an address, or see an index cancel out of it.
 
 from __future__ import annotations
 
+import itertools
 import threading
 import weakref
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Any
 
 from ragc import dtypes
 from ragc.ir.functions import FUNCTIONS
+
+# A sum whose terms are taken one by one, in order. Several kernels may compute one matrix product
+# and compare it with its own maximum, so it must have the same bits in all of them.
+ORDERED_SUM = "dot"
 
 
 class Kind(IntEnum):
@@ -26,7 +31,7 @@ class Kind(IntEnum):
     APPLY = auto()  # attr: a name in `ir.functions`
     SUM = auto()  # args: int64 terms; attr: (their coefficients, a constant)
     PRODUCT = auto()  # args: int64 factors
-    REDUCE = auto()  # args: (index, body); attr: the combiner
+    REDUCE = auto()  # args: (index, body); attr: the combiner, or `ORDERED_SUM`
     ANCHORED = auto()  # args: a value, then indices that it is treated as depending on
     PLACEHOLDER = auto()  # args: an index; attr: what is read there
 
@@ -123,6 +128,11 @@ def index(extent: Expr | int, tag: int | str) -> Expr:
     return _make(Kind.INDEX, (as_expr(extent),), tag, "int64")
 
 
+def fresh_index(extent: Expr, taken: Container[Expr]) -> Expr:
+    """The index with the first tag that is free."""
+    return next(i for tag in itertools.count() if (i := index(extent, tag)) not in taken)
+
+
 def size(source: Any) -> Expr:
     return _make(Kind.SIZE, (), source, "int64")
 
@@ -145,8 +155,21 @@ def anchored(value: Expr, at: Sequence[Expr]) -> Expr:
     return _make(Kind.ANCHORED, (value, *in_order(loops)), None, value.dtype)
 
 
-def reduce(combiner: str, over: Expr, body: Expr) -> Expr:
-    return _make(Kind.REDUCE, (over, body), combiner, body.dtype)
+def reduce(combiner: str, loops: Sequence[Expr], body: Expr) -> Expr:
+    """One reduction inside another, for each of `loops` that is an index and not a constant."""
+    for loop in reversed(loops):
+        if loop.kind is Kind.INDEX:
+            body = _make(Kind.REDUCE, (loop, body), combiner, body.dtype)
+    return body
+
+
+def unnested(expr: Expr) -> tuple[tuple[Expr, ...], Expr]:
+    """The loops and the body that `reduce` would make `expr` from."""
+    loops, body = [], expr
+    while body.kind is Kind.REDUCE and body.attr == expr.attr:
+        loops.append(body.args[0])
+        body = body.args[1]
+    return tuple(loops), body
 
 
 def cast(value: Expr, dtype: str) -> Expr:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ragc.kernels.expr import Expr, Kind
+from ragc.kernels.expr import ORDERED_SUM, Expr, Kind, unnested
 
 
 class Product(NamedTuple):
@@ -29,10 +29,8 @@ class Product(NamedTuple):
 
 
 def as_product(expr: Expr) -> Product | None:
-    summed, body = [], expr
-    while body.kind is Kind.REDUCE and body.attr == "add":
-        summed.append(body.args[0])
-        body = body.args[1]
-    if summed and body.kind is Kind.APPLY and body.attr == "multiply":
-        return Product(expr, tuple(summed), *body.args)
+    summed, body = unnested(expr)
+    is_sum = summed and expr.attr in ("add", ORDERED_SUM)
+    if is_sum and body.kind is Kind.APPLY and body.attr == "multiply":
+        return Product(expr, summed, *body.args)
     return None

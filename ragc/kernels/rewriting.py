@@ -80,10 +80,6 @@ def is_contiguous(address: Expr, along: Expr) -> bool:
     return stride(address, along) is ex.const(1)
 
 
-def indices_of(*roots: Expr) -> list[Expr]:
-    return [expr for expr in walk(roots) if expr.kind is Kind.INDEX]
-
-
 def loads_along(expr: Expr, along: Expr) -> list[Expr]:
     """The reads of memory in `expr` that move with an index."""
     moving = walk([expr], lambda part: along in part.free)

@@ -1,6 +1,6 @@
 """float32 `exp`, `log`, `tanh` and `erf` in vector arithmetic, where TVM calls libm lane by lane.
 
-The coefficients are minimax fits of the relative error, which stays under 1e-6 after rounding.
+The coefficients are minimax fits of the relative error, which stays under 5e-7 after rounding.
 Each function passes NaN on, and is exact at 0 (`log` at 1) and at the infinities.
 """
 

@@ -10,8 +10,7 @@ from tvm import tirx as T
 
 from ragc import dtypes
 from ragc.ir.functions import neutral
-from ragc.kernels.expr import Expr, Kind
-from ragc.kernels.products import as_product
+from ragc.kernels.expr import ORDERED_SUM, Expr, Kind
 from ragc.kernels.rewriting import suits_vectors
 from ragc.lowering import arithmetic
 from ragc.lowering.code import Code, Variable
@@ -48,7 +47,8 @@ def emit_reduction(evaluator: Evaluator, reduction: Expr, tile: Sequence[Point])
     extent = evaluator.value(index.extent, tile[0])
     evaluator.hoist([body], tile)
     across = vector_index(reduction.free, tile[0])
-    if across is None and evaluator.lanes > 1 and _may_go_along_lanes(reduction):
+    may_reorder = evaluator.lanes > 1 and reduction.attr != ORDERED_SUM
+    if across is None and may_reorder and suits_vectors(body, index):
         return [_along_lanes(evaluator, reduction, extent, point) for point in tile]
     width = 1 if across is None else tile[0][across].width
     totals = _Accumulators(evaluator, reduction, len(tile), width)
@@ -61,14 +61,6 @@ def emit_reduction(evaluator: Evaluator, reduction: Expr, tile: Sequence[Point])
 
     totals.repeat(extent, step)
     return totals.values()
-
-
-def _may_go_along_lanes(reduction: Expr) -> bool:
-    # Several kernels may compute one matrix product, and compare it with its own maximum. Summed
-    # in the same order everywhere, it has the same bits everywhere.
-    product = as_product(reduction)
-    is_matrix_product = product is not None and product.rows and product.columns
-    return not is_matrix_product and suits_vectors(reduction.args[1], reduction.args[0])
 
 
 def _along_lanes(evaluator: Evaluator, reduction: Expr, extent: Value, point: Point) -> Value:
@@ -100,7 +92,7 @@ class _Accumulators:
     def __init__(self, evaluator: Evaluator, reduction: Expr, count: int, width: int) -> None:
         self.evaluator = evaluator
         self.code: Code = evaluator.code
-        self.combiner: str = reduction.attr
+        self.combiner: str = "add" if reduction.attr == ORDERED_SUM else reduction.attr
         self.index, self.body = reduction.args
         self.width = width
         self.neutral = constant(neutral(self.combiner, reduction.dtype), reduction.dtype, width)

@@ -15,6 +15,7 @@ class _Size(NamedTuple):
 
     unknown: frozenset[Node]
     known: int
+    rank: int
 
 
 def assign_slots(program: Program) -> dict[Node, int]:
@@ -28,7 +29,8 @@ def assign_slots(program: Program) -> dict[Node, int]:
         if step.output not in results and not step.is_guard:
             size = _size_of(step)
             # Among equals, the slot freed last is the most likely to be in cache.
-            slot = min(reversed(free), key=lambda s: _misfit(sizes[s], size), default=len(sizes))
+            usable = (slot for slot in reversed(free) if not _dwarfs(sizes[slot], size))
+            slot = min(usable, key=lambda s: _misfit(sizes[s], size), default=len(sizes))
             if slot in sizes:
                 free.remove(slot)
                 if sizes[slot].unknown == size.unknown:
@@ -43,7 +45,14 @@ def assign_slots(program: Program) -> dict[Node, int]:
 def _size_of(step: Step) -> _Size:
     known = math.prod(factor for factor in step.output_size if isinstance(factor, int))
     unknown = frozenset(factor for factor in step.output_size if isinstance(factor, Node))
-    return _Size(unknown, known * dtypes.size_of(step.output.dtype))
+    return _Size(unknown, known * dtypes.size_of(step.output.dtype), step.output.rank)
+
+
+def _dwarfs(slot: _Size, value: _Size) -> bool:
+    """A small value that lives long would keep a large slot from those that need it."""
+    if slot.unknown == value.unknown:
+        return slot.known > 8 * value.known
+    return slot.rank > value.rank
 
 
 def _misfit(slot: _Size, value: _Size) -> tuple[bool, bool, int]:

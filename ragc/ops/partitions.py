@@ -46,7 +46,8 @@ def from_lengths(values: Tensor, lengths: IndexTensor) -> Array:
     failure = Failure(ShapeError, ("length ", " is not between 0 and the ", " values"))
     sizes = prim.checked(sizes, *require_between(prim.whole(sizes), 0, total, sizes.axes, failure))
     failure = Failure(ShapeError, ("the lengths add up to ", ", but there are ", " values"))
-    covered = Operand(prim.reduce("add", sizes, [0]))
+    # Unlike a sum, a size saturates and cannot wrap round to the right value.
+    covered = Operand(layout.size((*sizes.axes, Axis(sizes, (0,)))))
     sizes = prim.checked(sizes, *require_equal(covered, total, (), failure))
     axes = [*sizes.axes, Axis(sizes, (0,))]
     for extent, old_over in values.axes[1:]:

@@ -5,19 +5,14 @@ It is the reference that the other rules are tested against.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-
 from tvm import tirx as T
 
-from ragc.kernels.expr import Expr
 from ragc.kernels.kernel import Form, Kernel
 from ragc.limits import MAX_SIZE
-from ragc.lowering.evaluator import Evaluator
 from ragc.lowering.function import Functions, KernelFunction
-from ragc.lowering.points import Lanes, Point
 from ragc.lowering.values import minimum
 from ragc.runtime.abi import Status
+from ragc.scheduling.loops import hoisting_loops
 from ragc.scheduling.rule import Processor, Rule
 
 
@@ -27,23 +22,11 @@ def schedule(kernel: Kernel, processor: Processor, knobs: None) -> Functions:
     return Functions(function.function(), {})
 
 
-@contextmanager
-def nest(
-    evaluator: Evaluator, loops: Sequence[Expr], body: Sequence[Expr], outer: Point
-) -> Iterator[Point]:
-    """Serial loops inside `outer`, with each part of `body` computed as early as it can be."""
-    point = outer
-    with ExitStack() as stack:
-        for loop in loops:
-            evaluator.hoist(body, [point])
-            extent = evaluator.value(loop.extent, point)
-            point = {**point, loop: Lanes(stack.enter_context(evaluator.code.loop(0, extent)))}
-        yield point
-
-
 def _store(function: KernelFunction, kernel: Kernel) -> None:
     output = function.code.view(function.first_argument, kernel.dtype, "output")
-    with nest(function.evaluator, kernel.loops, [kernel.value, kernel.address], {}) as point:
+    with hoisting_loops(
+        function.evaluator, kernel.loops, [kernel.value, kernel.address], {}
+    ) as point:
         function.evaluator.store(output, kernel.dtype, kernel.address, kernel.value, [point])
 
 
@@ -52,7 +35,7 @@ def _offsets(function: KernelFunction, kernel: Kernel) -> None:
     table = code.view(function.first_argument, "int64", "table")
     count, total = code.variable(0, "count"), code.variable(0, "total")
     code.write(table, 0, 0)
-    with nest(function.evaluator, kernel.loops, kernel.values, {}) as point:
+    with hoisting_loops(function.evaluator, kernel.loops, kernel.values, {}) as point:
         size = minimum(function.evaluator.value(kernel.value, point), MAX_SIZE)
         total.set(minimum(total.current + size, MAX_SIZE))
         count.set(count.current + 1)
@@ -63,7 +46,7 @@ def _guard(function: KernelFunction, kernel: Kernel) -> None:
     evaluator = function.evaluator
     holds, *details = kernel.values
     with (
-        nest(evaluator, kernel.loops, [holds], {}) as point,
+        hoisting_loops(evaluator, kernel.loops, [holds], {}) as point,
         function.code.when(T.Not(evaluator.value(holds, point))),
     ):
         values = [evaluator.value(detail, point) for detail in details]

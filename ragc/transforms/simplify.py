@@ -33,7 +33,9 @@ def _simplified(node: Node) -> Node:
                 position is not None and moved(axis, node.attrs) != node.axes[position]
                 for axis, position in zip(source.axes, node.attrs, strict=True)
             )
-            return prim.check(Operand(source, node.attrs), node.axes, needed or guards[:vouches])
+            if vouches and not needed:
+                needed = guards[:1]
+            return prim.check(Operand(source, node.attrs), node.axes, needed)
     return node
 
 

@@ -7,6 +7,9 @@ import pytest
 
 import ragc as rc
 from backends import sentences, steps_of
+from ragc.compiler.pipeline import plan
+from ragc.compiler.targets import host
+from ragc.lowering.slots import assign_slots
 
 
 @pytest.mark.parametrize("dtype", ["int32", "uint32", "int64", "uint64"])
@@ -75,3 +78,36 @@ def test_a_reduction_of_all_scores_is_used_by_each_query():
     weights = np.exp(x.astype("float64") @ x.T)
     found = rc.jit(lambda x: rc.softmax(x @ rc.swapaxes(x, 1, 2), (1, 2)) @ x)(rc.array([x]))
     np.testing.assert_allclose(found.values, weights / weights.sum() @ x, atol=1e-5)
+
+
+def test_the_diagonal_of_a_product_has_the_bits_of_the_product():
+    def hits(a):
+        scores = a @ rc.swapaxes(a, 1, 2)
+        return rc.sum(rc.einsum("bii->bi", scores) == rc.max(scores, 2), 1)
+
+    random = np.random.default_rng(0)
+    rows = [random.standard_normal((length, 64), "float32") for length in (30, 40)]
+    assert rc.jit(hits)(rc.array(rows)).tolist() == [30, 40]
+
+
+def test_a_sum_that_no_rule_would_stage_is_stored():
+    a, w = rc.input("a", [2, 8, 8, 64]), rc.input("w", [2, 8, 8, 64])
+    steps = steps_of(rc.einsum("btd,bdte->be", rc.sum(rc.sin(a), 3), w))
+    assert [step.output.rank for step in steps] == [3, 2]
+
+
+@pytest.mark.parametrize(
+    "results_of",
+    [
+        lambda layers: [sum(layers)],
+        lambda layers: [sum(rc.mean(x, 1) for x in layers)],
+        lambda layers: [layers[-1] * sum(rc.max(x) for x in layers)],
+        lambda layers: [layers[-1], *(rc.mean(x, 1) for x in layers)],
+    ],
+)
+def test_reading_every_layer_does_not_keep_every_layer(results_of):
+    layers, weight = [sentences(8)], rc.parameter("w", np.eye(8, dtype="float32"))
+    for _ in range(40):
+        layers.append(rc.tanh(layers[-1] @ weight))
+    program = plan([result.node for result in results_of(layers)], host()).run
+    assert len({slot for node, slot in assign_slots(program).items() if node.rank == 3}) < 12

@@ -100,3 +100,9 @@ def test_a_view_too_large_to_copy_is_refused():
 
 def test_printing_shortens_long_runs_of_empty_rows():
     assert repr(rc.array([[[]] * 1000])).startswith("RaggedNDArray([[[], [], [], ..., [], [], []]]")
+
+
+def test_traced_lengths_whose_sum_wraps_round_are_refused():
+    values, lengths = np.zeros((2**62, 0), "int8"), np.array([2**62] * 5)
+    with pytest.raises(rc.RagcError, match="the lengths add up to"):
+        rc.jit(rc.RaggedNDArray.from_lengths)(values, lengths)

@@ -63,6 +63,6 @@ def test_a_stride_is_read_off_an_address():
 
 def test_a_reduction_hides_its_own_index():
     term = ex.load("x", i * 16 + j, "int64")
-    total = ex.reduce("add", j, term)
+    total = ex.reduce("add", [j], term)
     assert substituter({j: ex.const(2)})(total + j) is total + 2
     assert term not in invariants([total * ex.index(3, "k")], frozenset({j}))

@@ -28,7 +28,7 @@ from ragc.lowering.values import Buffer, Value, integer, minimum, quotient, ramp
 from ragc.lowering.worker import Worker
 from ragc.scheduling.cpu.panels import COPY, Panels, tile_vectors
 from ragc.scheduling.cpu.tasks import repays_threads, units
-from ragc.scheduling.plain import nest
+from ragc.scheduling.loops import hoisting_loops
 from ragc.scheduling.rule import Declined, Processor, Rule
 
 # However deep the product, a panel serves about this many tiles, which prefetch the next one.
@@ -81,7 +81,7 @@ class _Matmul:
         others = [loop for loop in self.worker.kernel.loops[:-1] if loop is not self.row]
         with (
             units(self.worker, [*others, self.block, panels.panel]) as (unit, remaining),
-            nest(evaluator, remaining, [], unit) as point,
+            hoisting_loops(evaluator, remaining, [], unit) as point,
         ):
             last_lane = panels.last_lane and evaluator.value(panels.last_lane, point)
             if not panels.is_packed:
@@ -110,7 +110,7 @@ class _Matmul:
         evaluator, panels = self.evaluator, self.panels
         elements = evaluator.value(panels.depth * panels.width, point)
         copy = evaluator.sources[COPY] = self.worker.temporary(elements, self.dtype, COPY)
-        with nest(evaluator, panels.summed, [panels.right], point) as inside:
+        with hoisting_loops(evaluator, panels.summed, [panels.right], point) as inside:
             whole = self._across(inside)
             for existing, padded in zip(self._across(inside, last_lane), whole, strict=True):
                 evaluator.assume(panels.right, padded, evaluator.value(panels.right, existing))

@@ -49,9 +49,8 @@ class Panels:
             self.in_copy = self.in_copy * index.extent + index
         self.is_packed = self._is_packed()
         copy = ex.placeholder(COPY, (self.in_copy, *self.right.free), dtype)
-        self.sum = ex.apply("multiply", product.left, self.right if self.is_packed else copy)
-        for index in reversed(self.summed):
-            self.sum = ex.reduce("add", index, self.sum)
+        term = ex.apply("multiply", product.left, self.right if self.is_packed else copy)
+        self.sum = ex.reduce(ex.ORDERED_SUM, self.summed, term)
         self.value = transformer({restated(product.whole): self.sum}.get)(restated(kernel.value))
         self.address = restated(kernel.address)
 

@@ -20,17 +20,16 @@ from ragc.kernels.kernel import Form, Kernel
 from ragc.kernels.rewriting import reductions, suits_vectors
 from ragc.lowering.function import Functions
 from ragc.lowering.points import Lanes, Point, vectors
-from ragc.lowering.values import Buffer, Value, integer, quotient, static_value, steps_over
+from ragc.lowering.values import Buffer, integer, quotient, static_value, steps_over
 from ragc.lowering.worker import Worker
-from ragc.scheduling.cpu.nest import Nest
 from ragc.scheduling.cpu.stages import Stage, staged
-from ragc.scheduling.cpu.tasks import repays_threads, shares, spans
+from ragc.scheduling.cpu.staging import Staging
+from ragc.scheduling.cpu.tasks import repays_threads, row_spans, shares
+from ragc.scheduling.loops import Span
 from ragc.scheduling.rule import Declined, Processor, Rule
 
 # A dense row shorter than this is never split between threads.
 _LONG_ROW = 1024
-
-Span = tuple[Value, Value] | None
 
 
 class Knobs(NamedTuple):
@@ -50,8 +49,8 @@ def schedule(kernel: Kernel, processor: Processor, knobs: Knobs) -> Functions | 
         for tile in _sweep(worker, stage.value, stage.along, point, None, knobs):
             worker.evaluator.store(buffer, stage.value.dtype, stage.address, stage.value, tile)
 
-    nest = Nest(worker, [value, kernel.address], stages, fill)
-    with _rows(worker, nest) as (point, span):
+    staging = Staging(worker, [value, kernel.address], stages, fill)
+    with _rows(worker, staging) as (point, span):
         loops = kernel.loops
         for tile in _sweep(worker, value, loops[-1], point, span, knobs) if loops else [[point]]:
             worker.evaluator.store(worker.output, kernel.dtype, kernel.address, value, tile)
@@ -59,23 +58,23 @@ def schedule(kernel: Kernel, processor: Processor, knobs: Knobs) -> Functions | 
 
 
 @contextmanager
-def _rows(worker: Worker, nest: Nest) -> Iterator[tuple[Point, Span]]:
+def _rows(worker: Worker, staging: Staging) -> Iterator[tuple[Point, Span]]:
     """All loops but the last, and the part of that to run, where it is not the whole."""
     loops = worker.kernel.loops
-    nest.settle({})
+    staging.settle({})
     if not loops:
         yield {}, None
         return
     if len(loops) == 1:
-        with spans(worker, worker.evaluator.value(loops[0].extent, {})) as span:
+        with row_spans(worker, loops[0]) as span:
             yield {}, span
         return
     # Each part of a split row would repeat the row's own work.
     is_short = len(loops) == 2 and (loops[1].extent.value or _LONG_ROW) < _LONG_ROW
-    splits = not is_short and not nest.has_work_at(loops[0])
+    splits = not is_short and not staging.has_work_at(loops[0])
     with shares(worker, loops[0], loops[1].extent if splits else ex.const(1)) as share:
         part = (share.begin, share.end) if splits else None
-        with nest.loops(loops[1:-1], share.point, part) as point:
+        with staging.loops(loops[1:-1], share.point, part) as point:
             yield point, part if len(loops) == 2 else None
 
 

@@ -26,8 +26,8 @@ from ragc.lowering.function import Functions
 from ragc.lowering.points import Point, clamped, vectors
 from ragc.lowering.values import Buffer, integer, steps_over
 from ragc.lowering.worker import Worker
-from ragc.scheduling.cpu.nest import Nest
 from ragc.scheduling.cpu.stages import Stage, staged
+from ragc.scheduling.cpu.staging import Staging
 from ragc.scheduling.cpu.tasks import repays_threads, units
 from ragc.scheduling.rule import Declined, Processor, Rule
 
@@ -72,13 +72,13 @@ def schedule(kernel: Kernel, processor: Processor, knobs: Knobs) -> Functions | 
     def fill(buffer: Buffer, stage: Stage, point: Point) -> None:
         store(buffer, stage.value.dtype, stage.address, stage.value, [stage.along], point)
 
-    nest = Nest(worker, [value, address], stages, fill)
-    nest.settle({})
+    staging = Staging(worker, [value, address], stages, fill)
+    staging.settle({})
     # Each unit would repeat the work of the loops above it, so those that have any end the units.
-    depth = next((n for n in range(1, len(outer)) if nest.has_work_at(*outer[:n])), len(outer))
+    depth = next((n for n in range(1, len(outer)) if staging.has_work_at(*outer[:n])), len(outer))
     with (
         units(worker, outer[:depth]) as (unit, remaining),
-        nest.loops([*remaining, *outer[depth:]], unit) as point,
+        staging.loops([*remaining, *outer[depth:]], unit) as point,
     ):
         store(worker.output, kernel.dtype, address, value, inner, point)
     return worker.functions(repays_threads(kernel))

@@ -17,7 +17,7 @@ from ragc.kernels.expr import Expr, Kind
 from ragc.kernels.kernel import Kernel
 from ragc.kernels.rewriting import reductions, substituter, walk
 from ragc.lowering.points import Lanes, Point
-from ragc.lowering.values import Value, converted, integer, minimum, quotient, ratio
+from ragc.lowering.values import Value, converted, integer, minimum, quotient, ratio, steps_over
 from ragc.lowering.worker import Worker
 
 # Scalar operations that take about as long as handing work to another thread.
@@ -36,49 +36,70 @@ class Share(NamedTuple):
     end: Value
 
 
+class _Line:
+    """The rows of a loop, laid end to end. Each takes room for its elements and for itself."""
+
+    def __init__(self, worker: Worker, rows: Expr) -> None:
+        self.worker, self.rows = worker, rows
+        kernel = worker.kernel
+        self.before = kernel.elements_before if rows is kernel.loops[0] else ex.const(0)
+        self.count = worker.evaluator.value(rows.extent, {})
+
+    def place(self, row: Value) -> Value:
+        before = self.worker.evaluator.value(self.before, {self.rows: Lanes(row)})
+        return self.worker.code.let((before + row) * _RESOLUTION)
+
+    def first_row_from(self, target: Value) -> Value:
+        code = self.worker.code
+        if not self.before.free:
+            return code.let(steps_over(target, _RESOLUTION))
+        below, above = code.variable(0, "below"), code.variable(self.count, "above")
+        with code.repeat_while(below.current < above.current):
+            middle = code.let(quotient(below.current + above.current, 2))
+            is_early = code.let(self.place(middle) < target)
+            below.set(T.Select(is_early, middle + 1, below.current))
+            above.set(T.Select(is_early, above.current, middle))
+        return below.get()
+
+    @contextmanager
+    def stretches(self) -> Iterator[tuple[Value, Value]]:
+        """A loop over this thread's stretches of the line."""
+        code, length = self.worker.code, self.place(self.count)
+        with self.worker.tasks() as task:
+            low, high = (code.let(_scaled(length, fraction)) for fraction in task)
+            with code.when(low < high):
+                yield low, high
+
+
 @contextmanager
-def spans(worker: Worker, total: Value) -> Iterator[tuple[Value, Value]]:
-    """A loop over this thread's parts of `range(total)`."""
-    code = worker.code
-    with worker.tasks() as task:
-        begin, end = (code.let(_scaled(total, fraction)) for fraction in task)
-        with code.when(begin < end):
-            yield begin, end
+def row_spans(worker: Worker, rows: Expr) -> Iterator[tuple[Value, Value]]:
+    """A loop over this thread's ranges of whole rows."""
+    line = _Line(worker, rows)
+    with line.stretches() as (low, high):
+        yield line.first_row_from(low), line.first_row_from(high)
 
 
 @contextmanager
 def shares(worker: Worker, rows: Expr, parts: Expr) -> Iterator[Share]:
     """A loop over this thread's rows. A long row is split between its `parts`."""
-    code, evaluator, kernel = worker.code, worker.evaluator, worker.kernel
-    before = kernel.elements_before if rows is kernel.loops[0] else ex.const(0)
-
-    def place(row: Value) -> Value:
-        return code.let((evaluator.value(before, {rows: Lanes(row)}) + row) * _RESOLUTION)
-
-    count = evaluator.value(rows.extent, {})
-    with spans(worker, place(count)) as (low, high):
-
-        def first_row_from(target: Value) -> Value:
-            below, above = code.variable(0, "below"), code.variable(count, "above")
-            with code.repeat_while(below.current < above.current):
-                middle = code.let(quotient(below.current + above.current, 2))
-                is_early = code.let(place(middle) < target)
-                below.set(T.Select(is_early, middle + 1, below.current))
-                above.set(T.Select(is_early, above.current, middle))
-            return below.get()
-
-        if parts is ex.const(1):
-            with code.loop(first_row_from(low), first_row_from(high), "row") as row:
-                yield Share({rows: Lanes(row)}, integer(0), integer(1))
-            return
-        with code.loop(first_row_from(low + 1) - 1, first_row_from(high), "row") as row:
-            point = {rows: Lanes(row)}
-            start, stop, total = place(row), place(row + 1), evaluator.value(parts, point)
-            bounds = code.variable(0, "begin"), code.variable(total, "end")
-            for bound, cut in zip(bounds, (low, high), strict=True):
-                with code.when(T.And(start < cut, cut < stop)):
-                    bound.set(_scaled(total, ratio(cut - start, stop - start)))
-            yield Share(point, bounds[0].get(), bounds[1].get())
+    code = worker.code
+    if parts is ex.const(1):
+        with row_spans(worker, rows) as span, code.loop(*span, "row") as row:
+            yield Share({rows: Lanes(row)}, integer(0), integer(1))
+        return
+    line = _Line(worker, rows)
+    with (
+        line.stretches() as (low, high),
+        code.loop(line.first_row_from(low + 1) - 1, line.first_row_from(high), "row") as row,
+    ):
+        point = {rows: Lanes(row)}
+        start, stop = line.place(row), line.place(row + 1)
+        total = worker.evaluator.value(parts, point)
+        bounds = code.variable(0, "begin"), code.variable(total, "end")
+        for bound, cut in zip(bounds, (low, high), strict=True):
+            with code.when(T.And(start < cut, cut < stop)):
+                bound.set(_scaled(total, ratio(cut - start, stop - start)))
+        yield Share(point, bounds[0].get(), bounds[1].get())
 
 
 @contextmanager

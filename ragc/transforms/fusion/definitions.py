@@ -8,7 +8,8 @@ from typing import Protocol
 from ragc.ir import primitives as prim
 from ragc.ir.node import Axis, AxisMap, Node, Op
 from ragc.kernels import expr as ex
-from ragc.kernels.expr import Expr, Kind
+from ragc.kernels.expr import Expr
+from ragc.transforms.contractions import roles
 
 Indices = tuple[Expr, ...]
 
@@ -37,8 +38,7 @@ def loop_over(extent: Expr, others: Sequence[Expr]) -> Expr:
     """
     if extent.value == 1:
         return ex.const(0)
-    taken = frozenset[Expr]().union(*(other.free for other in others))
-    return next(i for tag in range(len(taken) + 1) if (i := ex.index(extent, tag)) not in taken)
+    return ex.fresh_index(extent, frozenset[Expr]().union(*(other.free for other in others)))
 
 
 def loops_over(axes: Sequence[Axis], read: Reader, outer: Indices = ()) -> Indices:
@@ -68,7 +68,8 @@ def define(node: Node, at: Indices, read: Reader) -> Expr:
         case Op.CONTRACT:
             inner = loops_over(prim.contraction_axes(node), read, at)
             product = ex.apply("multiply", *_read_all(node.operands, node.attrs, inner, read))
-            return _nested("add", inner[node.rank :], product)
+            combiner = ex.ORDERED_SUM if roles(node).is_matrix_product else "add"
+            return ex.reduce(combiner, inner[node.rank :], product)
         case Op.GATHER:
             return _gather(node, at, read)
         case Op.PACK:
@@ -85,13 +86,6 @@ def _read_all(
     ]
 
 
-def _nested(combiner: str, loops: Sequence[Expr], body: Expr) -> Expr:
-    for loop in reversed(loops):
-        if loop.kind is Kind.INDEX:
-            body = ex.reduce(combiner, loop, body)
-    return body
-
-
 def _reduce(node: Node, at: Indices, read: Reader) -> Expr:
     combiner, reduced = node.attrs
     (source,) = node.operands
@@ -102,7 +96,7 @@ def _reduce(node: Node, at: Indices, read: Reader) -> Expr:
             inner.append(loop_over(extent_at(axis, inner, read), [*at, *inner]))
         else:
             inner.append(next(kept))
-    return _nested(combiner, [inner[p] for p in reduced], read(source, tuple(inner)))
+    return ex.reduce(combiner, [inner[p] for p in reduced], read(source, tuple(inner)))
 
 
 def _gather(node: Node, at: Indices, read: Reader) -> Expr:

@@ -36,15 +36,9 @@ def flatten(nest: Nest) -> Nest:
     def flatten_reduction(expr: Expr) -> Expr | None:
         if expr.kind is not Kind.REDUCE:
             return None
-        loops, body = [], expr
-        while body.kind is Kind.REDUCE and body.attr == expr.attr:
-            loop, body = body.args
-            loops.append(loop)
-        loops, (body,), _ = _merge_loops(Nest(loops, [body], nest.row_starts))
-        body = flatten_reductions(body)
-        for loop in reversed(loops):
-            body = ex.reduce(expr.attr, loop, body)
-        return body
+        loops, body = ex.unnested(expr)
+        merged = _merge_loops(Nest(list(loops), [body], nest.row_starts))
+        return ex.reduce(expr.attr, merged.loops, flatten_reductions(merged.body[0]))
 
     flatten_reductions = transformer(flatten_reduction)
     return nest._replace(body=[flatten_reductions(expr) for expr in nest.body])
@@ -64,8 +58,7 @@ def _merge_pair(nest: Nest, position: int) -> Nest | None:
     if span is None:
         return None
     start, extent = span
-    taken = {expr for expr in walk(nest.loops + nest.body) if expr.kind is Kind.INDEX}
-    flat = next(i for tag in range(len(taken) + 1) if (i := ex.index(extent, tag)) not in taken)
+    flat = ex.fresh_index(extent, set(walk(nest.loops + nest.body)))
     put_in = substituter({inner: flat - start})
     later, body = list(map(put_in, later)), list(map(put_in, nest.body))
     if any(outer in expr.free for expr in later + body):
@@ -91,10 +84,12 @@ def elements_before(nest: Nest) -> Expr:
     if not nest.loops:
         return ex.const(0)
     first = nest.loops[0]
+    # Each level of nesting has a table, which the start of a row in the level above indexes.
     rising = [first]
     for row in sorted(nest.row_starts, key=lambda row: len(row.start.free)):
         start = substituter(dict.fromkeys(row.start.free - {first}, ex.const(0)))(row.start)
-        is_whole_table = start.args[0] is not first or row.rows is first.extent
-        if len(start.args) == 1 and start.args[0] in rising and is_whole_table:
-            rising += [start] * (start not in rising)
+        position, *mask = start.args
+        covers_table = position is not first or row.rows is first.extent
+        if position in rising and covers_table and not mask and start not in rising:
+            rising.append(start)
     return sum(rising[1:], ex.const(0))

@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from ragc import dtypes
 from ragc.ir import layout
 from ragc.ir.node import LEAVES, Node, Op
 from ragc.kernels import expr as ex
@@ -21,6 +22,8 @@ from ragc.transforms.fusion.traits import Traits
 _MAX_DEPTH = 40
 _MAX_NODES = 160
 _MAX_COPIES = 4
+# The computed arrays that one kernel reads are all in memory at once.
+_MAX_SOURCES = 5
 
 
 class Use(NamedTuple):
@@ -62,6 +65,7 @@ class _Grouping:
         self.uses: dict[Node, set[Use]] = defaultdict(set)
         self.depth: Counter[Node] = Counter()
         self.kernel_nodes: Counter[Node] = Counter()
+        self.kernel_sources: Counter[Node] = Counter()
         self.kernel_loops: dict[Node, int] = {}
         # A kernel has one matrix product or any number of reductions, never both.
         self.has_product: set[Node] = set()
@@ -77,6 +81,8 @@ class _Grouping:
                 continue
             if node in self.stored or not self._may_inline(node, uses):
                 roots.add(node)
+                if node.axes and node.dtype in dtypes.FLOATS and node not in self.traits.constant:
+                    self.kernel_sources.update({use.root for use in uses})
                 self._start_kernel(node)
             else:
                 for use in uses:
@@ -98,7 +104,8 @@ class _Grouping:
             return True
         if node.axes and node in self.traits.constant and not roots <= self.traits.constant:
             return False
-        if node not in self.traits.pairwise and copies.total() > 1:
+        is_crowded = any(self.kernel_sources[root] >= _MAX_SOURCES for root in roots)
+        if node not in self.traits.pairwise and (copies.total() > 1 or is_crowded):
             return False
         return all(self._suits(node, use) for use in uses)
 
@@ -110,8 +117,14 @@ class _Grouping:
             fills_the_output = levels == set(range(loops)) and not use.is_reduced()
             has_no_loops_yet = root not in self.has_product and root not in self.has_reductions
             return use.is_direct() and fills_the_output and has_no_loops_yet
-        # Rules keep a value that only the last loop repeats in a small buffer.
-        staged = loops > 1 and repeats == {loops - 1} and use.output_loops == loops
+        # Rules stage a value that only the last loop repeats, if one reduction's index spans it.
+        # This must promise no more than `scheduling.cpu.stages` does.
+        staged = (
+            loops > 1
+            and repeats == {loops - 1}
+            and use.output_loops == loops
+            and sum(level >= loops for level in levels) == 1
+        )
         if repeats and (not staged or root in self.has_product):
             return False
         if node.op not in (Op.REDUCE, Op.CONTRACT):
@@ -142,13 +155,10 @@ class _Grouping:
 
     def _record(self, node: Node, use: Use, value: Expr, reads: _Reads) -> None:
         """Notes the uses that computing `value` makes of the node's operands."""
-        root, nest = use.root, use.nest
+        root, nest = use.root, use.nest + ex.unnested(value)[0]
         self.kernel_nodes[root] += 1
         if node.op in (Op.REDUCE, Op.CONTRACT):
             (self.has_product if node in self.traits.products else self.has_reductions).add(root)
-        while value.kind is Kind.REDUCE:
-            loop, value = value.args
-            nest += (loop,)
         for operand, at in reads:
             self.uses[operand].add(Use(root, at, nest, use.output_loops))
             self.depth[operand] = max(self.depth[operand], self.depth[node] + 1)

@@ -24,7 +24,7 @@ class Fused(NamedTuple):
 def fuse(guards: Sequence[Node], results: Sequence[Node]) -> Fused:
     """`run.results` matches `results` one for one."""
     results = [storage(_computed(result)) for result in results]
-    order = ordered([*guards, *results], _with_tables)
+    order = ordered([*guards, *_shallowest_first(results)], _needed_before)
     traits = Traits(order)
     stored = stored_nodes(order, results, traits)
 
@@ -49,9 +49,19 @@ def fuse(guards: Sequence[Node], results: Sequence[Node]) -> Fused:
     return Fused(Program(tuple(setup), folded), run_program)
 
 
-def _with_tables(node: Node) -> list[Node]:
+def _shallowest_first(results: Sequence[Node]) -> list[Node]:
+    """A result taken from an early layer is computed early, so that the layer can be freed."""
+    depth: dict[Node, int] = {}
+    for node in ordered(results):
+        depth[node] = 1 + max(map(depth.__getitem__, node.dependencies()), default=0)
+    return sorted(results, key=depth.__getitem__)
+
+
+def _needed_before(node: Node) -> list[Node]:
     extents = [axis.extent for axis in node.axes if isinstance(axis.extent, Node)]
-    return [*extents, *layout.tables(node.axes), *node.operands]
+    # What was reduced from the layers under a larger operand is computed as those layers pass.
+    operands = sorted(node.operands, key=lambda o: o.rank) if node.op is Op.MAP else node.operands
+    return [*extents, *layout.tables(node.axes), *operands]
 
 
 def _computed(node: Node) -> Node:

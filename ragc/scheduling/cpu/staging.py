@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 from ragc.kernels.expr import Expr, Kind
 from ragc.kernels.rewriting import invariants, walk
-from ragc.lowering.points import Lanes, Point
-from ragc.lowering.values import Buffer, Value
+from ragc.lowering.points import Point
+from ragc.lowering.values import Buffer
 from ragc.lowering.worker import Worker
 from ragc.scheduling.cpu.stages import Stage
+from ragc.scheduling.loops import Span, serial_loops
 
 
-class Nest:
+class Staging:
     def __init__(
         self,
         worker: Worker,
@@ -46,15 +47,9 @@ class Nest:
 
     @contextmanager
     def loops(
-        self, loops: Sequence[Expr], point: Point, first_range: tuple[Value, Value] | None = None
+        self, loops: Sequence[Expr], point: Point, first_span: Span = None
     ) -> Iterator[Point]:
-        """Serial loops inside `point`. The first may cover only a part of its extent."""
-        worker = self._worker
-        with ExitStack() as stack:
-            self.settle(point)
-            for loop in loops:
-                begin, end = first_range or (0, worker.evaluator.value(loop.extent, point))
-                first_range = None
-                point = {**point, loop: Lanes(stack.enter_context(worker.code.loop(begin, end)))}
-                self.settle(point)
-            yield point
+        """Serial loops inside `point`, settled at every level."""
+        with serial_loops(self._worker.evaluator, loops, point, self.settle, first_span) as inside:
+            self.settle(inside)
+            yield inside
