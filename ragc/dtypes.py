@@ -60,6 +60,11 @@ def promote(*names: str) -> str:
     return name_of(np.result_type(*(floats or names)))
 
 
+def working_dtype(dtype: str) -> str:
+    """float16 is for storage only."""
+    return "float32" if dtype == "float16" else dtype
+
+
 def of_scalar(value: Scalar) -> str:
     """The dtype that holds a Python scalar without loss."""
     if isinstance(value, bool):

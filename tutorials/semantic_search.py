@@ -40,7 +40,7 @@ QUERIES = [
 
 
 def main() -> None:
-    # The graph takes any number of rows of any lengths, so this is the only compilation.
+    # The graph takes any number of rows of any lengths, so it is compiled only once.
     tokenize, graph = bert.load_tokenizer(MODEL), bert.load(MODEL)
     start = time.perf_counter()
     encoder = rc.compile(graph)

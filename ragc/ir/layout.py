@@ -54,9 +54,9 @@ def size(axes: Axes) -> Node:
     return total
 
 
-def tables(axes: Axes) -> list[Node]:
-    """Every node that addressing and allocating `axes` needs, besides the extents."""
-    found: list[Node] = []
+def extents_and_tables(axes: Axes) -> list[Node]:
+    """Every node that addressing and allocating `axes` needs."""
+    found = [axis.extent for axis in axes if isinstance(axis.extent, Node)]
     while (level := blocks(axes)) is not None:
         found += [level.table, level.total]
         axes = axes[: level.start]

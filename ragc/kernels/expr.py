@@ -186,8 +186,8 @@ def apply(function: str, *operands: Expr | int) -> Expr:
     return _make(Kind.APPLY, args, function, "bool" if FUNCTIONS[function].gives_bool else dtype)
 
 
-def ceil_divide(value: Expr, divisor: int) -> Expr:
-    return apply("floor_divide", value + (divisor - 1), divisor)
+def ceil_divide(value: Expr, divisor: Expr | int) -> Expr:
+    return apply("floor_divide", value + divisor - 1, divisor)
 
 
 def rebuild(expr: Expr, args: Sequence[Expr]) -> Expr:

@@ -12,6 +12,7 @@ from tvm import tirx as T
 
 from ragc import dtypes
 from ragc.limits import MAX_SIZE
+from ragc.lowering.approximations import APPROXIMATIONS
 from ragc.lowering.code import Code
 from ragc.lowering.instructions import wrapping
 from ragc.lowering.values import (
@@ -38,6 +39,8 @@ def apply(code: Code, function: str, *operands: Value) -> Value:
         return _ANY_DTYPE[function](*operands)
     if dtype == "bool":
         return _BOOLEAN[function](*operands)
+    if dtype == "float32" and function in APPROXIMATIONS:
+        return APPROXIMATIONS[function](code, *operands)
     if dtype in dtypes.FLOATS:
         if function == "remainder":
             return _float_remainder(code, *operands)

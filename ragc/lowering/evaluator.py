@@ -13,7 +13,6 @@ from tvm import tirx as T
 from ragc.kernels.expr import Expr, Kind
 from ragc.kernels.rewriting import invariants, is_contiguous, reductions
 from ragc.lowering import arithmetic
-from ragc.lowering.approximations import APPROXIMATIONS
 from ragc.lowering.code import Code, read, stored_type
 from ragc.lowering.instructions import wrapping
 from ragc.lowering.points import Lanes, Point, vector_index
@@ -133,8 +132,6 @@ class Evaluator:
             return reduce(add, terms + [like(terms[0], offset)] * bool(offset))
         if expr.attr == "cast":
             return arithmetic.cast(operands[0], expr.dtype)
-        if expr.dtype == "float32" and expr.attr in APPROXIMATIONS:
-            return APPROXIMATIONS[expr.attr](self.code, operands[0])
         return arithmetic.apply(self.code, expr.attr, *operands)
 
     def _load(self, expr: Expr, point: Point) -> Value:

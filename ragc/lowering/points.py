@@ -48,6 +48,11 @@ def vectors(first: Value, count: int, width: int, last: Value | None = None) -> 
     return [Lanes(first + number * width, width, last) for number in range(count)]
 
 
+def even_tile(count: int, most: int) -> int:
+    """The largest tile of at most `most` vectors that leaves none of `count` over."""
+    return max(size for size in range(1, most + 1) if count % size == 0)
+
+
 def clamped(first: Value, count: int, last: Value | None) -> list[Lanes]:
     """`count` single values. Those past `last` repeat it, so that a tile needs no branch."""
     run = Lanes(first, count, last)

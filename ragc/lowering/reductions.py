@@ -14,7 +14,7 @@ from ragc.kernels.expr import ORDERED_SUM, Expr, Kind
 from ragc.kernels.rewriting import suits_vectors
 from ragc.lowering import arithmetic
 from ragc.lowering.code import Code, Variable
-from ragc.lowering.points import Lanes, Point, vector_index, vectors
+from ragc.lowering.points import Lanes, Point, even_tile, vector_index, vectors
 from ragc.lowering.values import (
     Value,
     constant,
@@ -68,7 +68,7 @@ def _along_lanes(evaluator: Evaluator, reduction: Expr, extent: Value, point: Po
     code, width, index = evaluator.code, evaluator.lanes, reduction.args[0]
     known_extent = static_value(extent)
     whole_vectors = (known_extent or 0) // width
-    chains = max(c for c in range(1, _CHAINS + 1) if whole_vectors % c == 0) if whole_vectors else 1
+    chains = even_tile(whole_vectors, _CHAINS) if whole_vectors else 1
     totals = _Accumulators(evaluator, reduction, chains, width)
     steps = code.let(quotient(extent, chains * width))
 
@@ -95,8 +95,8 @@ class _Accumulators:
         self.combiner: str = "add" if reduction.attr == ORDERED_SUM else reduction.attr
         self.index, self.body = reduction.args
         self.width = width
-        self.neutral = constant(neutral(self.combiner, reduction.dtype), reduction.dtype, width)
-        self.totals = [self.code.variable(self.neutral, "total") for _ in range(count)]
+        start = constant(neutral(self.combiner, reduction.dtype), reduction.dtype, width)
+        self.totals = [self.code.variable(start, "total") for _ in range(count)]
         self.is_float_sum = self.combiner == "add" and reduction.dtype in dtypes.FLOATS
         is_product = self.body.kind is Kind.APPLY and self.body.attr == "multiply"
         self.is_dot = self.is_float_sum and is_product

@@ -68,11 +68,10 @@ def lanes_of(vector: Value, lanes: Sequence[int]) -> Value:
     return T.Shuffle([vector], [T.IntImm("int32", lane) for lane in lanes])
 
 
-def joined(parts: Sequence[Value]) -> Value:
-    if len(parts) == 1:
-        return parts[0]
-    lanes = range(sum(map(width_of, parts)))
-    return T.Shuffle(list(parts), [T.IntImm("int32", lane) for lane in lanes])
+def joined(scalars: Sequence[Value]) -> Value:
+    if len(scalars) == 1:
+        return scalars[0]
+    return T.Shuffle(list(scalars), [T.IntImm("int32", lane) for lane in range(len(scalars))])
 
 
 def converted(value: Value, dtype: str) -> Value:
@@ -101,10 +100,6 @@ def magnitude(value: Value) -> Value:
 
 def minimum(left: Value | int, right: Value | int) -> Value:
     return T.min(integer(left), integer(right))
-
-
-def maximum(left: Value | int, right: Value | int) -> Value:
-    return T.max(integer(left), integer(right))
 
 
 def quotient(value: Value | int, divisor: Value | int) -> Value:

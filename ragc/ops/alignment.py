@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ragc.errors import ShapeError
 from ragc.ir import primitives as prim
 from ragc.ir.axes import closure, has_dependents, moved, relative_to, select
-from ragc.ir.node import Axes, Axis, Node
+from ragc.ir.node import Axes, Axis, Node, axis_of
 from ragc.ir.primitives import Failure, Operand
 from ragc.ops.guards import axis_name, require_equal
 
@@ -124,7 +124,4 @@ def fit(fitting: Fitting, target: Node) -> Operand:
 
 def as_axis(lengths: Operand) -> Axis:
     """The axis whose extent is an int64 operand of a result with the axes before it."""
-    literal = lengths.node.literal
-    if literal is not None:
-        return Axis(int(literal))
-    return Axis(lengths.node, tuple(p for p in lengths.axis_map if p is not None))
+    return axis_of(lengths.node, tuple(p for p in lengths.axis_map if p is not None))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ragc.dtypes import working_dtype
 from ragc.errors import ShapeError
 from ragc.ir import primitives as prim
 from ragc.ir.node import Axis
@@ -33,7 +34,7 @@ def attention(
                 f"{name} must be (batch, length, heads, width), not {tensor.ndim} axes"
             )
     dtype = float_dtype(q, k, v)
-    wide = "float32" if dtype == "float16" else dtype
+    wide = working_dtype(dtype)
     # All three are compared first, so that no check stands between the steps below.
     axes, (queries, keys, values) = align(
         [

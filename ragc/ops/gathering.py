@@ -9,7 +9,7 @@ from ragc.data.arguments import axis_position, check_choice
 from ragc.errors import BoundsError, ShapeError
 from ragc.ir import layout
 from ragc.ir import primitives as prim
-from ragc.ir.axes import moved
+from ragc.ir.axes import has_dependents, moved
 from ragc.ir.node import Axes, Axis, Node, Op, axis_of
 from ragc.ir.primitives import Failure, Operand
 from ragc.ops.alignment import Fitting, align
@@ -66,7 +66,7 @@ def take_along_axis(x: Tensor, indices: IndexTensor, axis: int = -1) -> Array:
         return squeeze(take_along_axis(x, expand_dims(indices, position), position), position)
     if indices.ndim != x.ndim:
         raise ShapeError(f"the indices have {indices.ndim} axes, but the array has {x.ndim}")
-    if any(position in each.over for each in x.axes):
+    if has_dependents(x.axes, position):
         raise ShapeError(
             f"other lengths depend on {axis_name(x.node, position)}; use rc.take or to_padded()"
         )

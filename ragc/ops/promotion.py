@@ -57,7 +57,7 @@ def strong(tensor: Tensor) -> Node:
 def widened(tensor: Tensor) -> tuple[Tensor, str]:
     """The value in a float dtype fit for several steps of arithmetic, and the result's dtype."""
     dtype = float_dtype(Tensor(strong(tensor)))
-    return Tensor(converted(tensor, "float32" if dtype == "float16" else dtype)), dtype
+    return Tensor(converted(tensor, dtypes.working_dtype(dtype))), dtype
 
 
 def filler(value: Tensor | dtypes.Scalar, dtype: str, what: str) -> Operand:

@@ -1,6 +1,6 @@
 """The rule that runs any kernel: its loops as they stand, one element at a time, on one thread.
 
-It is the reference that the other rules are tested against.
+It takes what the fast rules decline: tables, guards and single scalars.
 """
 
 from __future__ import annotations

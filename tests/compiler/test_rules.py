@@ -8,6 +8,7 @@ import pytest
 
 import ragc as rc
 from backends import NAMED, kernels_of, rules_of, runnable, sentences, steps_of
+from oracles import softmax
 from ragc.compiler.targets import resolve
 
 LENGTHS = [0, 1, 5, 6, 7, 15, 16, 17, 0, 33, 300]
@@ -36,11 +37,6 @@ def assert_rows(found, expected, tolerance=2e-5):
     for number, row in enumerate(expected):
         values = np.array(found[number].tolist()).reshape(row.shape)
         np.testing.assert_allclose(values, row, rtol=tolerance, atol=tolerance)
-
-
-def softmax(x):
-    weights = np.exp(x - x.max(-1, keepdims=True, initial=-np.inf))
-    return weights / weights.sum(-1, keepdims=True)
 
 
 def gelu(x):

@@ -74,7 +74,7 @@ class _Matmul:
         tile_bytes = panels.depth * (knobs.tile_rows * dtypes.size_of(self.dtype))
         fitting = ex.apply("floor_divide", knobs.block_bytes, tile_bytes)
         most = ex.apply("maximum", fitting, _TILES_PER_PANEL)
-        self.block = ex.index(ex.apply("floor_divide", self.tiles + most - 1, most), "block")
+        self.block = ex.index(ex.ceil_divide(self.tiles, most), "block")
 
     def emit(self) -> None:
         code, evaluator, panels = self.code, self.evaluator, self.panels

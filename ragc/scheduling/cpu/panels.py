@@ -7,7 +7,7 @@ from ragc.kernels import expr as ex
 from ragc.kernels.expr import Expr, Kind
 from ragc.kernels.kernel import Kernel
 from ragc.kernels.products import Product
-from ragc.kernels.rewriting import stride, substituter, transformer
+from ragc.kernels.rewriting import is_contiguous, stride, substituter, transformer
 from ragc.scheduling.rule import Processor
 
 # Names the buffer that holds a panel of an operand that is not packed.
@@ -61,7 +61,7 @@ class Panels:
         address = self.right.args[0]
         sizes = [*ex.terms_of(address - self.lane).values(), self.right.attr.elements or 1]
         return (
-            stride(address, self.lane) is ex.const(1)
+            is_contiguous(address, self.lane)
             and stride(address, self.summed[-1]) is ex.const(self.width)
             and all(size % self.width == 0 for size in sizes)
         )

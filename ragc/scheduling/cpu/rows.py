@@ -19,7 +19,7 @@ from ragc.kernels.expr import Expr
 from ragc.kernels.kernel import Form, Kernel
 from ragc.kernels.rewriting import reductions, suits_vectors
 from ragc.lowering.function import Functions
-from ragc.lowering.points import Lanes, Point, vectors
+from ragc.lowering.points import Lanes, Point, even_tile, vectors
 from ragc.lowering.values import Buffer, integer, quotient, static_value, steps_over
 from ragc.lowering.worker import Worker
 from ragc.scheduling.cpu.stages import Stage, staged
@@ -92,7 +92,7 @@ def _sweep(
     width, count = evaluator.lanes, 1
     if any(along in reduction.free for reduction in reductions(value)):
         whole_vectors = (static_value(end - begin) or knobs.vectors * width) // width
-        count = max((c for c in range(1, knobs.vectors + 1) if whole_vectors % c == 0), default=1)
+        count = even_tile(whole_vectors, knobs.vectors)
     tiles = code.let(quotient(end - begin, count * width))
     if static_value(tiles) != 0:
         with code.loop(0, tiles, "tile") as tile:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Container, Sequence
 
+from ragc.dtypes import working_dtype
 from ragc.ir import layout
 from ragc.ir.axes import static_shape
 from ragc.ir.node import LEAVES, Axes, Axis, Node, Op
@@ -13,13 +14,7 @@ from ragc.kernels.expr import Expr, Kind
 from ragc.kernels.kernel import Argument, Form, Kernel
 from ragc.kernels.program import Step
 from ragc.kernels.rewriting import transformer
-from ragc.transforms.fusion.definitions import (
-    Indices,
-    define,
-    extent_at,
-    root_values,
-    working_dtype,
-)
+from ragc.transforms.fusion.definitions import Indices, define, extent_at, root_values
 from ragc.transforms.fusion.flatten import Nest, RowStart, elements_before, flatten
 
 _FORMS = {Op.REQUIRE: Form.GUARD, Op.OFFSETS: Form.OFFSETS}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Protocol
 
-from ragc.ir import primitives as prim
+from ragc.dtypes import working_dtype
 from ragc.ir.node import Axis, AxisMap, Node, Op
 from ragc.kernels import expr as ex
 from ragc.kernels.expr import Expr
@@ -17,11 +17,6 @@ Indices = tuple[Expr, ...]
 class Reader(Protocol):
     def __call__(self, node: Node, at: Indices, mask: Expr | None = None) -> Expr:
         """The value of `node` at an index, which is in range wherever `mask` holds."""
-
-
-def working_dtype(dtype: str) -> str:
-    """float16 is for storage only."""
-    return "float32" if dtype == "float16" else dtype
 
 
 def extent_at(axis: Axis, at: Sequence[Expr], read: Reader, mask: Expr | None = None) -> Expr:
@@ -59,16 +54,17 @@ def define(node: Node, at: Indices, read: Reader) -> Expr:
         case Op.MAP:
             args = _read_all(node.operands, node.attrs.axis_maps, at, read)
             if node.attrs.function == "cast":
-                return ex.cast(ex.cast(args[0], node.dtype), working_dtype(node.dtype))
+                return ex.cast(args[0], node.dtype)
             return ex.apply(node.attrs.function, *args)
         case Op.CHECK:
             return _read_all(node.operands[:1], [node.attrs], at, read)[0]
         case Op.REDUCE:
             return _reduce(node, at, read)
         case Op.CONTRACT:
-            inner = loops_over(prim.contraction_axes(node), read, at)
+            parts = roles(node)
+            inner = loops_over(parts.axes, read, at)
             product = ex.apply("multiply", *_read_all(node.operands, node.attrs, inner, read))
-            combiner = ex.ORDERED_SUM if roles(node).is_matrix_product else "add"
+            combiner = ex.ORDERED_SUM if parts.is_matrix_product else "add"
             return ex.reduce(combiner, inner[node.rank :], product)
         case Op.GATHER:
             return _gather(node, at, read)

@@ -15,7 +15,7 @@ from ragc.ir import layout
 from ragc.ir.node import LEAVES, Node, Op
 from ragc.kernels import expr as ex
 from ragc.kernels.expr import Expr, Kind
-from ragc.transforms.fusion.definitions import Indices, define, root_values, working_dtype
+from ragc.transforms.fusion.definitions import Indices, define, root_values
 from ragc.transforms.fusion.traits import Traits
 
 # Bounds on one kernel, which keep the time to compile a graph linear in its size.
@@ -169,13 +169,12 @@ class _Reads(list[tuple[Node, Indices]]):
 
     def __call__(self, node: Node, at: Indices, mask: Expr | None = None) -> Expr:
         self.append((node, at))
-        return ex.placeholder(node, at, working_dtype(node.dtype))
+        return ex.placeholder(node, at, dtypes.working_dtype(node.dtype))
 
 
 def _must_be_stored(node: Node) -> list[Node]:
     """What has to be in memory for the sake of `node`."""
-    needed = [axis.extent for axis in node.axes if isinstance(axis.extent, Node)]
-    needed += layout.tables(node.axes)
+    needed = layout.extents_and_tables(node.axes)
     if node.op in (Op.REQUIRE, Op.OFFSETS, Op.PACK):
         needed.append(node)
     # Only a load can be masked or seen under other axes.

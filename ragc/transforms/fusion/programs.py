@@ -58,10 +58,9 @@ def _shallowest_first(results: Sequence[Node]) -> list[Node]:
 
 
 def _needed_before(node: Node) -> list[Node]:
-    extents = [axis.extent for axis in node.axes if isinstance(axis.extent, Node)]
     # What was reduced from the layers under a larger operand is computed as those layers pass.
     operands = sorted(node.operands, key=lambda o: o.rank) if node.op is Op.MAP else node.operands
-    return [*extents, *layout.tables(node.axes), *operands]
+    return [*layout.extents_and_tables(node.axes), *operands]
 
 
 def _computed(node: Node) -> Node:
