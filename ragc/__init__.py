@@ -17,7 +17,7 @@ from ragc.api.scan import scan
 from ragc.api.symbols import Dim, input, parameter
 from ragc.api.vmap import vmap
 from ragc.device.streams import on_stream
-from ragc.errors import DeviceError, RagcError, RetraceWarning
+from ragc.errors import DeviceError, PrecisionWarning, RagcError, RetraceWarning
 from ragc.ops import random
 from ragc.ops.activations import elu, gelu, leaky_relu, relu, sigmoid, silu, softplus
 from ragc.ops.aliases import absolute, bitwise_not, mod, pow, true_divide
@@ -163,6 +163,7 @@ __all__ = [
     "Dim",
     "Graph",
     "Module",
+    "PrecisionWarning",
     "RagcError",
     "RaggedNDArray",
     "RetraceWarning",
@@ -365,7 +366,7 @@ __all__ = [
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name):
-        """`rc.io` is imported when it is first used."""
-        if name != "io":
+        """`rc.io` and `rc.models` are imported when they are first used."""
+        if name not in ("io", "models"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return _importlib.import_module(f"{__name__}.{name}")

@@ -4,9 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ragc.models import bert
+from ragc.models.texts import CrossEncoder, Embedder
 from ragc.models.tokenizer import tokenizer_of
 
-__all__ = ["bert", "nnet2", "tokenizer_of", "wide_deep"]
+__all__ = ["CrossEncoder", "Embedder", "bert", "nnet2", "tokenizer_of", "wide_deep"]
 
 if TYPE_CHECKING:
     from ragc.models import nnet2, wide_deep

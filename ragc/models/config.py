@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import ragc as rc
+from ragc.models.families import FAMILIES, Family
 from ragc.models.files import ModelFiles
 from ragc.models.settings import Settings
 
@@ -20,6 +21,7 @@ _ACTIVATIONS: dict[str, Callable[[rc.Tensor], rc.Tensor]] = {
 
 @dataclass(frozen=True)
 class EncoderConfig:
+    family: Family
     vocabulary: int
     positions: int
     segments: int
@@ -29,27 +31,51 @@ class EncoderConfig:
     inner_width: int
     epsilon: float
     activation: Callable[[rc.Tensor], rc.Tensor]
+    # Where it is not None, a row's positions start after it.
+    padding_id: int | None
+
+    @property
+    def max_tokens(self) -> int:
+        return self.positions if self.padding_id is None else self.positions - self.padding_id - 1
 
     @classmethod
     def read(cls, files: ModelFiles) -> EncoderConfig:
         settings = Settings.read(files, "config.json")
-        settings.choice("model_type", ["bert"])
+        family = FAMILIES[settings.choice("model_type", FAMILIES)]
         settings.only("position_embedding_type", "absolute")
         settings.only("is_decoder", False)
         settings.forbid("auto_map", "the model brings code of its own")
         settings.forbid("quantization_config", "weights must be floats")
 
-        width, heads = settings.size("hidden_size"), settings.size("num_attention_heads")
+        key = family.key
+        width, heads = settings.size(key("hidden_size")), settings.size(key("num_attention_heads"))
         if width % heads:
-            settings.refuse("num_attention_heads", f"it must divide hidden_size, {width}")
+            reason = f"it must divide {key('hidden_size')}, {width}"
+            settings.refuse(key("num_attention_heads"), reason)
+        positions, padding_id = settings.size("max_position_embeddings"), None
+        if family.positions_follow_padding_id:
+            padding_id = settings.index("pad_token_id", positions - 1, default=1)
         return cls(
+            family=family,
             vocabulary=settings.size("vocab_size"),
-            positions=settings.size("max_position_embeddings"),
+            positions=positions,
             segments=settings.size("type_vocab_size", default=2),
-            layers=settings.size("num_hidden_layers"),
+            layers=settings.size(key("num_hidden_layers")),
             heads=heads,
             width=width,
-            inner_width=settings.size("intermediate_size"),
+            inner_width=settings.size(key("intermediate_size")),
             epsilon=settings.number("layer_norm_eps", default=1e-12),
-            activation=_ACTIVATIONS[settings.choice("hidden_act", _ACTIVATIONS, default="gelu")],
+            activation=_ACTIVATIONS[settings.choice(key("hidden_act"), _ACTIVATIONS, "gelu")],
+            padding_id=padding_id,
         )
+
+
+def count_labels(files: ModelFiles) -> int:
+    """The number of scores that the model's classifier gives a row."""
+    settings = Settings.read(files, "config.json")
+    # A classifier of tokens has tensors of the same names.
+    kind = "ForSequenceClassification"
+    if kind not in str(settings.values.get("architectures", kind)):
+        settings.refuse("architectures", f"scores need a model that was saved as ...{kind}")
+    labels = settings.values.get("id2label")
+    return len(labels) if isinstance(labels, dict) else settings.size("num_labels", default=2)

@@ -39,7 +39,7 @@ class ModelFiles(ABC):
 def open_model(name_or_folder: str | os.PathLike[str]) -> ModelFiles:
     if not name_or_folder or not isinstance(name_or_folder, str | os.PathLike):
         raise ModelError(f"expected the name or the folder of a model, not {name_or_folder!r}")
-    name = os.fspath(name_or_folder)
+    name = os.path.expanduser(name_or_folder)
     if os.path.isdir(name):
         return _Folder(name)
     is_path = not isinstance(name_or_folder, str) or name.startswith((".", "~", os.sep))

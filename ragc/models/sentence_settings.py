@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ragc.errors import ModelError
 from ragc.models.files import ModelFiles
 from ragc.models.pooling import POOLINGS
 from ragc.models.settings import Settings, read_json
 
-_PIPELINE = ["Transformer", "Pooling", "Normalize"]
+
+class _Kind(NamedTuple):
+    task: str
+    pipelines: tuple[str, ...]
+
+
+_KINDS = {
+    "SentenceTransformer": _Kind(
+        "feature-extraction", ("Transformer, Pooling", "Transformer, Pooling, Normalize")
+    ),
+    "CrossEncoder": _Kind("sequence-classification", ("Transformer",)),
+}
 
 # Before `pooling_mode` named the mode, each had a flag.
 _MODE_OF_FLAG = {
@@ -25,6 +37,7 @@ _MODE_OF_FLAG = {
 @dataclass(frozen=True)
 class SentenceSettings:
     pooling: str = "mean"
+    pools_prompt: bool = True
     normalize: bool = False
     lower_case: bool = False
     max_length: int | None = None
@@ -33,44 +46,42 @@ class SentenceSettings:
     def read(cls, files: ModelFiles) -> SentenceSettings:
         if files.find("modules.json") is None:
             return cls()
-        _check_model(Settings.read(files, "config_sentence_transformers.json", optional=True))
-        _, pooling, *normalize = _modules(files)
-        pooling_file = f"{pooling.values.get('path')}/config.json"
+        model = Settings.read(files, "config_sentence_transformers.json", optional=True)
+        kind = _KINDS[model.choice("model_type", _KINDS, default="SentenceTransformer")]
+        model.forbid("default_prompt_name", "ragc puts no prompt before a text unless it is given")
+        model.forbid("truncate_dim", "ragc gives whole vectors")
+        _, *after = _modules(files, kind)
 
         text = Settings.read(files, "sentence_bert_config.json", optional=True)
-        text.only("transformer_task", "feature-extraction")
+        text.only("transformer_task", kind.task)
         for key in ("model_args", "config_args", "tokenizer_args", "processing_kwargs"):
             text.forbid(key, "it overrides the model's other files")
+        pooling = Settings.of(files.name, {})
+        if after:
+            pooling = Settings.read(files, f"{after[0].values.get('path')}/config.json")
         return cls(
-            pooling=_pooling_mode(Settings.read(files, pooling_file)),
-            normalize=bool(normalize),
+            pooling=_pooling_mode(pooling),
+            pools_prompt=pooling.values.get("include_prompt") is not False,
+            normalize=len(after) > 1,
             lower_case=text.flag("do_lower_case"),
             max_length=text.size("max_seq_length") if "max_seq_length" in text else None,
         )
 
 
-def _check_model(model: Settings) -> None:
-    model.only("model_type", "SentenceTransformer")
-    model.forbid("default_prompt_name", "ragc puts no prompt before a text")
-    model.forbid("truncate_dim", "ragc gives whole vectors")
-
-
-def _modules(files: ModelFiles) -> list[Settings]:
+def _modules(files: ModelFiles, kind: _Kind) -> list[Settings]:
     origin, entries = f"{files.name}: modules.json", read_json(files, "modules.json")
     if not isinstance(entries, list):
         raise ModelError(f"{origin}: expected a list of modules")
     modules = [Settings.of(origin, entry) for entry in entries]
-    kinds = [_kind(str(module.values.get("type"))) for module in modules]
-    if kinds not in (_PIPELINE, _PIPELINE[:2]):
-        raise ModelError(
-            f"{origin}: the modules [{', '.join(kinds)}] are not supported: "
-            "expected Transformer, Pooling and an optional Normalize"
-        )
+    found = ", ".join(_class_name(str(module.values.get("type"))) for module in modules)
+    if found not in kind.pipelines:
+        expected = " or ".join(f"[{each}]" for each in kind.pipelines)
+        raise ModelError(f"{origin}: the modules [{found}] are not supported: expected {expected}")
     modules[0].only("path", "")
     return modules
 
 
-def _kind(class_path: str) -> str:
+def _class_name(class_path: str) -> str:
     """The library's classes have moved between releases, so only their own names count."""
     is_builtin = class_path.startswith("sentence_transformers.")
     return class_path.rpartition(".")[2] if is_builtin else class_path

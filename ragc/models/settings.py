@@ -54,6 +54,12 @@ class Settings:
             self.refuse(key, "expected a positive integer")
         return value
 
+    def index(self, key: str, size: int, default: int) -> int:
+        value = self._get(key, default)
+        if type(value) is not int or not 0 <= value < size:
+            self.refuse(key, f"expected an integer from 0 to {size - 1}")
+        return value
+
     def number(self, key: str, default: float) -> float:
         value = self._get(key, default)
         if type(value) not in (int, float) or not 0 <= value < math.inf:

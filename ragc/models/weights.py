@@ -7,6 +7,7 @@ from safetensors import SafetensorError, safe_open
 
 import ragc as rc
 from ragc.errors import ModelError
+from ragc.models.families import Family
 from ragc.models.files import ModelFiles
 
 _FILENAME = "model.safetensors"
@@ -16,7 +17,8 @@ _FLOATS = ("BF16", "F16", "F32", "F64")
 class Weights:
     """Reads only the tensors that are asked for, so a task's head costs nothing."""
 
-    def __init__(self, files: ModelFiles) -> None:
+    def __init__(self, files: ModelFiles, family: Family) -> None:
+        self._family = family
         self._origin = f"{files.name}: {_FILENAME}"
         path = files.require(_FILENAME)
         try:
@@ -24,9 +26,11 @@ class Weights:
             self._file = safe_open(path, framework="numpy", backend="pread")
         except (OSError, SafetensorError) as error:
             raise ModelError(f"{self._origin} cannot be read: {error}") from error
-        self._keys = {_plain_name(key): key for key in self._file.offset_keys()}
+        self._keys = {_plain_name(key, family): key for key in self._file.offset_keys()}
 
     def parameter(self, name: str, *shape: int) -> rc.Tensor:
+        """`name` is BERT's. The parameter takes the name that the family has for it."""
+        name = self._family.name(name)
         if name not in self._keys:
             raise ModelError(f"{self._origin} has no tensor {name}")
         key = self._keys[name]
@@ -44,7 +48,7 @@ class Weights:
         return rc.parameter(name, values)
 
 
-def _plain_name(key: str) -> str:
+def _plain_name(key: str, family: Family) -> str:
     """Drops the prefix of a model saved with a head, and renames TensorFlow's layer norm."""
-    name = key.removeprefix("bert.")
+    name = key.removeprefix(family.prefix)
     return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
