@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ragc.api.array import RaggedNDArray
 from ragc.data.arguments import check_choice, path_of
 from ragc.data.flat import Flat
 from ragc.device.cards import Card
-from ragc.errors import ModelError, TracingError, public_call
+from ragc.errors import ModelError, PrecisionWarning, TracingError, caller_site, public_call
 from ragc.forking import forks_held_back
 from ragc.ir import primitives as prim
 from ragc.ir.axes import relative_to, select
@@ -20,11 +21,9 @@ from ragc.ir.primitives import Operand
 from ragc.ir.printer import format_graph
 from ragc.ir.traversal import ordered
 from ragc.runtime.buckets import BUCKETS, Bucket
-from ragc.runtime.container import mapped
 from ragc.runtime.contents import Contents
 from ragc.runtime.cuda import abi as cuda
-from ragc.runtime.loading import contents_of
-from ragc.runtime.module import Module, module_of, run_flat
+from ragc.runtime.module import Module, module_at, module_of, run_flat
 from ragc.runtime.processors import runnable
 from ragc.runtime.signature import ArraySpec, AxisSpec, Signature
 
@@ -33,8 +32,21 @@ if TYPE_CHECKING:
     from ragc.compiler.targets import Target
 
 
+_warned: dict[Any, Any] = {}
+
+
 def check_precision(precision: str | None) -> None:
-    check_choice(precision, "precision", (None, "float32", "fp16"))
+    check_choice(precision, "precision", (None, "float32", "fp16", "bf16", "int8"))
+
+
+def _warn_unless_native(targets: Iterable[Target]) -> None:
+    for target in (each for each in targets if not each.is_native):
+        message = (
+            f"ragc has no {target.precision} instructions for {target.name}, so it rounds to "
+            f"{target.precision} and multiplies in float32, which is no faster than float32 itself"
+        )
+        site = caller_site("compile")
+        warnings.warn_explicit(message, PrecisionWarning, site.file, site.line, registry=_warned)
 
 
 def is_for_gpu(target: object) -> bool:
@@ -80,7 +92,8 @@ def build_module(
 
     signature, leaves, results = function_of(inputs, outputs)
     extents = len(results) - len(outputs)
-    resolved = resolve(target).with_precision(precision)
+    resolved = resolve(target, precision)
+    _warn_unless_native([resolved])
     executable = build(leaves, results, resolved, choose, extents, donated)
     return Module(signature, executable, RaggedNDArray)
 
@@ -112,7 +125,8 @@ def compile_module(
         from ragc.transforms.fusion.outline import outline
 
     signature, leaves, results = function_of(inputs, outputs)
-    targets = [each.with_precision(precision) for each in resolve_all(target)]
+    targets = resolve_all(target, precision)
+    _warn_unless_native(targets)
     extents = len(results) - len(outputs)
     routines, weights, programs = assemble(leaves, results, targets, parameters, choose, extents)
     graph = format_graph(outputs, list(inputs.values()))
@@ -136,8 +150,7 @@ def load(path: str | os.PathLike[str]) -> Module:
 
 def read_module(path: str | os.PathLike[str]) -> Module:
     """As `load`, but for any processor: only a call fails if this is not one of its targets."""
-    file = path_of(path)
-    return module_of(contents_of(mapped(file), file), RaggedNDArray)
+    return module_at(path_of(path), RaggedNDArray)
 
 
 def signature_of(inputs: Mapping[str, Node], outputs: Mapping[str, Node]) -> Signature:

@@ -11,7 +11,8 @@ from ragc.data.extents import Extent, ragged_extent
 from ragc.data.flat import Flat
 from ragc.data.rows import Rows, cuts
 from ragc.errors import ShapeError
-from ragc.runtime.signature import ArraySpec, Signature
+from ragc.runtime.columns import has_rows
+from ragc.runtime.signature import Signature
 
 
 class Block(NamedTuple):
@@ -32,26 +33,6 @@ class Block(NamedTuple):
         columns = list(map(Rows, self.arrays))
         for start, stop in bounds:
             yield Block(self.first + start, [rows.between(start, stop) for rows in columns])
-
-
-def has_rows(signature: Signature, spec: ArraySpec) -> bool:
-    """Whether its first axis, and no other, is the batch."""
-    batch = _batch_dims(signature)
-    return [position for position, axis in enumerate(spec.axes) if axis.dim in batch] == [0]
-
-
-def _batch_dims(signature: Signature) -> set[int]:
-    """The first dimension that an input starts with, and any that `export` named for an input.
-
-    Two that the user declared differ on purpose, but `export` gives each input its own.
-    """
-    leading = [
-        (axis.dim, signature.dims[axis.dim] == f"{name}.shape[0]")
-        for name, spec in signature.inputs.items()
-        for axis in spec.axes[:1]
-        if axis.dim is not None
-    ]
-    return {dim for dim, is_exported in leading if is_exported or dim == leading[0][0]}
 
 
 def check_inputs_have_rows(signature: Signature) -> None:

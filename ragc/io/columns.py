@@ -7,16 +7,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ragc import dtypes
 from ragc.data.building import flat_of
-from ragc.data.extents import unravel
 from ragc.data.flat import Flat
 from ragc.data.foreign.levels import Levels
-from ragc.data.storage import RaggedStorage, wrap
-from ragc.errors import DTypeError, RangeError, in_row
+from ragc.data.storage import RaggedStorage
+from ragc.errors import DTypeError
 from ragc.io.source import Source, find_column, missing_column
 from ragc.io.tables import is_text
-from ragc.runtime.binding import converted
+from ragc.runtime.columns import from_column
 from ragc.runtime.signature import ArraySpec, Signature
 
 
@@ -52,13 +50,12 @@ def choose_columns(
 
 
 def as_input(column: Any, name: str, spec: ArraySpec, tokenizer: Tokenizer | None) -> Flat:
-    """It has the input's dtype and number of axes, but their sizes are not checked."""
+    """As `from_column`, from an array of any library or from texts."""
     if (texts := _texts(column)) is not None:
         if tokenizer is None:
             raise DTypeError("it holds text, and the model has no tokenizer")
         column = tokenizer(texts)
-    flat = _cast(flat_of(column), spec.dtype)
-    return converted(name, wrap(RaggedStorage, flat), spec.dtype, len(spec.axes))
+    return from_column(flat_of(column), name, spec)
 
 
 def _texts(column: Any) -> list[str] | None:
@@ -68,24 +65,3 @@ def _texts(column: Any) -> list[str] | None:
         Levels(len(column)).refuse_nulls(np.asarray(column.is_null()), "fill_null('')")
         column = column.to_pylist()
     return column if isinstance(column, list) else None
-
-
-def _cast(flat: Flat, dtype: str) -> Flat:
-    """A float may be rounded, but not to infinity. Any other value must stay as it is."""
-    if flat.dtype == dtype:
-        return flat
-    given = flat.buffer
-    with np.errstate(all="ignore"):
-        cast = given.astype(dtype)
-        if dtype in dtypes.FLOATS:
-            lost = np.isinf(cast) & np.isfinite(given)
-        else:
-            lost = cast != given
-            if flat.dtype in dtypes.FLOATS:
-                # The highest int64 equals the float above it, to which a cast may saturate.
-                lost |= given.astype(np.float64) >= float(dtypes.highest(dtype) + 1)
-    if lost.any():
-        place = int(lost.argmax())
-        where = in_row(unravel(flat.extents, len(flat.extents), place))
-        raise RangeError(f"{given[place]} does not fit {dtype}{where}")
-    return Flat(cast, flat.extents)

@@ -10,10 +10,11 @@ from typing import Any
 from ragc.api.array import RaggedNDArray
 from ragc.data.storage import wrap
 from ragc.errors import DeviceError, OutOfMemoryError, RagcError, ShapeError, rows_from
-from ragc.io.batching import Block, has_rows
+from ragc.io.batching import Block
 from ragc.io.columns import Tokenizer, as_input
 from ragc.io.source import Chunk
 from ragc.runtime.binding import conformed
+from ragc.runtime.columns import has_rows
 from ragc.runtime.module import Module
 from ragc.runtime.signature import Signature
 

@@ -6,32 +6,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
-from ragc.data.building import flat_of
-from ragc.data.foreign.arrow import to_arrow
 from ragc.errors import FileError
 from ragc.io.formats import Format
 from ragc.io.tables import pyarrow
-from ragc.runtime.signature import ArraySpec
 
 # Batches are gathered into row groups of this size, since readers are slow on small ones.
 _GROUP_BYTES = 2**25
 # About what Arrow spends on holding a column of a batch, however few its values are.
 _COLUMN_BYTES = 2**10
-
-
-def column_type(spec: ArraySpec) -> Any:
-    """A fixed-size list for each fixed axis, and a list for each that a call decides."""
-    pa = pyarrow()
-    kind = pa.from_numpy_dtype(spec.dtype)
-    for size in reversed(spec.shape[1:]):
-        # Parquet cannot give back lists whose fixed size is 0.
-        kind = pa.list_(kind, size) if size else pa.large_list(kind)
-    return kind
-
-
-def as_column(array: Any, kind: Any) -> Any:
-    column = to_arrow(flat_of(array))
-    return column if column.type == kind else column.cast(kind)
 
 
 def write_table(stream: BinaryIO, format: Format, schema: Any, parts: Iterable[Any]) -> int:

@@ -7,12 +7,12 @@ from typing import Any
 
 from ragc.data.arguments import check_names
 from ragc.errors import ArgumentError, ShapeError
-from ragc.io.batching import check_inputs_have_rows, has_rows, rebatched
+from ragc.io.batching import check_inputs_have_rows, rebatched
 from ragc.io.columns import Tokenizer, choose_columns
 from ragc.io.feeding import Batch, Feed
-from ragc.io.results import as_column, column_type
 from ragc.io.source import Chunk, Source, find_column, missing_column
 from ragc.io.tables import pyarrow
+from ragc.runtime.columns import as_column, column_type, has_rows
 from ragc.runtime.module import Module
 from ragc.runtime.signature import Signature
 

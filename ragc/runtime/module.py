@@ -5,6 +5,8 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Container, Mapping, Sequence
+from functools import lru_cache, partial
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
@@ -15,20 +17,28 @@ from ragc.data.arguments import check_choice, check_names, path_of
 from ragc.data.flat import Flat, moved, passed
 from ragc.data.storage import RaggedStorage
 from ragc.errors import CallError, DTypeError, RagcError, caller_site, public_call
+from ragc.runtime.abi import Context
 from ragc.runtime.binding import conformed, converted, passed_array
-from ragc.runtime.container import aligned
+from ragc.runtime.container import aligned, mapped
 from ragc.runtime.contents import Contents
 from ragc.runtime.cuda.abi import TARGET as CUDA
 from ragc.runtime.cuda.plan import plan_for
 from ragc.runtime.executable import Executable, bound
 from ragc.runtime.loading import contents_of
+from ragc.runtime.memory import this_thread
 from ragc.runtime.plan import picker
+from ragc.runtime.references import Reference
 from ragc.runtime.saving import save
 from ragc.runtime.signature import Signature
+from ragc.runtime.tables import is_table, with_outputs
+from ragc.runtime.threads import thread_count
 
 
 class Module:
     """Native code for one graph, which serves every batch size and all lengths."""
+
+    # The file that it was loaded from.
+    _reference: Reference | None = None
 
     def __init__(
         self,
@@ -48,9 +58,10 @@ class Module:
         self._found, self._wanted = picker(list(plan.bound)), picker(list(plan.bound.values()))
 
     def __call__(self, /, *unnamed: object, **inputs: Any) -> dict[str, Any]:
+        """Inputs by name give outputs by name. A table gives that table with the outputs too."""
         try:
             if unnamed:
-                raise CallError(f"inputs are passed by name: {', '.join(self.signature.inputs)}")
+                return self._on_table(unnamed, inputs)  # type: ignore[no-any-return]
             results = self._run_as_given(inputs) or run_flat(self, self._converted(inputs))
         except RagcError as error:
             error.site = error.site or caller_site("module")
@@ -71,10 +82,10 @@ class Module:
     __deepcopy__ = __copy__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle, as for a worker process, holds the module's file."""
-        stream = io.BytesIO()
-        save(self._contents, stream)
-        return _unpickled, (stream.getvalue(), self._ragged_class)
+        """A pickle names the file that still has this module, and without one holds it whole."""
+        if self._reference and self._reference.holds():
+            return _reopened, (self._ragged_class, *self._reference.pickled())
+        return _unpickled, (file_bytes(self), self._ragged_class)
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -136,6 +147,16 @@ class Module:
     def _with(self, **changes: Any) -> Module:
         return module_of(self._contents._replace(**changes), self._ragged_class)
 
+    def _on_table(self, unnamed: Sequence[object], inputs: dict[str, Any]) -> Any:
+        if inputs or len(unnamed) > 1 or not is_table(unnamed[0]):
+            raise CallError(
+                "inputs are passed by name, or as the columns of one Arrow table or dict: "
+                + ", ".join(self.signature.inputs)
+            )
+        # Ray gives one worker tasks with different numbers of processors.
+        this_thread.workspace.context[Context.THREADS] = thread_count()
+        return with_outputs(unnamed[0], self.signature, partial(run_flat, self))
+
     def _run_as_given(self, inputs: dict[str, Any]) -> list[Any] | None:
         """None unless the inputs are arrays of the declared forms, whose sizes plainly agree."""
         if len(inputs) != len(self._forms):
@@ -192,9 +213,39 @@ def module_of(contents: Contents, ragged_class: type[RaggedStorage]) -> Module:
     return Module(contents.signature, contents.executable(), ragged_class, contents)
 
 
-# Pickles refer to it by this name.
+def module_at(path: Path, ragged_class: type[RaggedStorage]) -> Module:
+    return _module_in(mapped(path), path, ragged_class)
+
+
+def _module_in(data: memoryview, path: Path, ragged_class: type[RaggedStorage]) -> Module:
+    module = module_of(contents_of(data, path), ragged_class)
+    module._reference = Reference.to(path, data)
+    return module
+
+
+def file_bytes(module: Module) -> bytes:
+    """What `save` writes."""
+    stream = io.BytesIO()
+    save(module._contents, stream)
+    return stream.getvalue()
+
+
+# Pickles refer to this function and the next by their names.
 def _unpickled(file: bytes, ragged_class: type[RaggedStorage]) -> Module:
     return module_of(contents_of(aligned(file), "the pickled module"), ragged_class)
+
+
+def _reopened(ragged_class: type[RaggedStorage], *pickled: Any) -> Module:
+    reference = Reference.unpickled(*pickled)
+    # A file that has changed is refused whether or not this process has it open.
+    reference.mapped()
+    return _opened(reference, ragged_class)
+
+
+# A worker may unpickle a module for every task, and opening one reads the whole file.
+@lru_cache(maxsize=8)
+def _opened(reference: Reference, ragged_class: type[RaggedStorage]) -> Module:
+    return _module_in(reference.mapped(), Path(reference.path), ragged_class)
 
 
 def run_flat(module: Module, inputs: Sequence[Flat]) -> list[Any]:

@@ -1,8 +1,9 @@
-"""What this process's control groups, as in a container, allow it. No limit is infinity."""
+"""What this process's control groups, as in a container, or Ray allow it. No limit is infinity."""
 
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,18 @@ def processor_quota(root: Path = Path("/")) -> float:
         for group in _groups(root, "cpu")
     ]
     return min((pair[0] / pair[1] for pair in quotas if len(pair) == 2), default=math.inf)
+
+
+def ray_quota() -> float:
+    """The processors of the task or the actor that a worker of Ray's is running, at least one."""
+    # A user's own `ray.py` has no such part.
+    ray = sys.modules.get("ray") if "ray.runtime_context" in sys.modules else None
+    if not ray or not ray.is_initialized():
+        return math.inf
+    context = ray.get_runtime_context()
+    if context.worker.mode != ray.WORKER_MODE:
+        return math.inf
+    return max(1.0, float(context.get_assigned_resources().get("CPU", 0)))
 
 
 @cache

@@ -9,7 +9,7 @@ import os
 from ragc.errors import ArgumentError
 from ragc.runtime.abi import POOL_BYTES
 from ragc.runtime.image import Image, Loaded
-from ragc.runtime.quotas import processor_quota
+from ragc.runtime.quotas import processor_quota, ray_quota
 
 MAX_THREADS = 1024
 
@@ -33,10 +33,11 @@ def pool_addresses() -> tuple[int, int]:
 
 
 def thread_count() -> int:
-    """`RAGC_NUM_THREADS`, or as many as the calling thread's affinity and the quota allow."""
+    """`RAGC_NUM_THREADS`, or as many as the calling thread's affinity and the quotas allow."""
     setting = os.environ.get("RAGC_NUM_THREADS", "").strip()
     if not setting:
-        return math.ceil(min(len(os.sched_getaffinity(0)), processor_quota(), MAX_THREADS))
+        limits = len(os.sched_getaffinity(0)), processor_quota(), ray_quota(), MAX_THREADS
+        return math.ceil(min(limits))
     if not setting.isdecimal() or not 1 <= int(setting) <= MAX_THREADS:
         raise ArgumentError(
             f"RAGC_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}, not {setting!r}"

@@ -102,13 +102,93 @@ def test_a_loaded_module_saves_the_same_again(fresh, tmp_path):
     assert (tmp_path / "again.ragc").read_bytes() == fresh.read_bytes()
 
 
-def test_a_pickle_holds_the_whole_module(file):
-    module = pickle.loads(pickle.dumps(rc.load(file)))
+@pytest.mark.parametrize("by_value", [False, True])
+def test_a_pickle_gives_the_whole_module(file, by_value):
+    pickled = pickle.dumps(rc.load(file).with_weights({}) if by_value else rc.load(file))
+    assert len(pickled) > file.stat().st_size / 2 if by_value else len(pickled) < 400
+    module = pickle.loads(pickled)
     assert_serves(module, weights(0))
     assert_serves(deepcopy(module).with_weights(weights(1)), weights(1))
     assert (module.targets, module.attachments) == (rc.load(file).targets, ATTACHMENTS)
     for constant in executable_of(module).constants.values():
         assert constant.ctypes.data % 64 == 0 and not constant.flags.writeable
+
+
+def test_a_pickle_finds_its_file_from_another_process_and_folder(copy, monkeypatch):
+    monkeypatch.chdir(copy.parent)
+    Path("link.ragc").symlink_to(copy.name)
+    module = rc.load("link.ragc")
+    Path("link.ragc").unlink()
+    monkeypatch.chdir("/")
+    pickled = pickle.dumps(module)
+    assert len(pickled) < 400
+    script = """if True:
+        import pickle, sys
+        first, second = map(pickle.loads, [sys.stdin.buffer.read()] * 2)
+        assert first is second and "tvm" not in sys.modules
+        sys.stdout.buffer.write(pickle.dumps((first(ids=[[1, 2]])["scores"], first)))
+    """
+    printed = subprocess.check_output([sys.executable, "-c", script], input=pickled)
+    scores, again = pickle.loads(printed)
+    np.testing.assert_allclose(scores, expected(weights(), [[1, 2]]), atol=2e-4)
+    assert pickle.dumps(again) == pickled
+
+
+def retrain(path):
+    """The file keeps its size."""
+    size = path.stat().st_size
+    rc.load(path).with_weights(weights(1)).save(path)
+    assert path.stat().st_size == size
+
+
+@pytest.mark.parametrize("opened", [False, True])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [(Path.unlink, "No such file"), (retrain, "is no longer the module that was pickled")],
+)
+def test_a_file_that_is_gone_or_replaced(copy, change, message, opened):
+    rc.load(copy).save(copy)
+    pickled = pickle.dumps(module := rc.load(copy))
+    if opened:
+        pickle.loads(pickled)
+    change(copy)
+    with pytest.raises(rc.RagcError, match=f"copy.ragc.*{message}.*with_weights"):
+        pickle.loads(pickled)
+    assert_serves(pickle.loads(pickle.dumps(module)), weights())
+    assert deepcopy(module) is module
+
+
+def test_unpickling_checks_the_whole_file(copy):
+    pickled, data = pickle.dumps(rc.load(copy)), bytearray(copy.read_bytes())
+    data[len(data) // 2] ^= 1
+    copy.write_bytes(data)
+    with pytest.raises(rc.RagcError, match="altered or damaged"):
+        pickle.loads(pickled)
+
+
+def test_a_changed_module_is_pickled_with_its_changes(copy):
+    module = rc.load(copy)
+    changed = module.with_weights(weights(1)), module.with_attachments({"labels.txt": b"new"})
+    pickled = pickle.dumps(changed)
+    copy.unlink()
+    retrained, labelled = pickle.loads(pickled)
+    assert_serves(retrained, weights(1))
+    assert labelled.attachments == {"labels.txt": b"new"}
+
+
+def unpickled(function, *arguments):
+    """From a pickle that calls a function of that name."""
+    call = pickle.dumps(arguments, protocol=3).removesuffix(pickle.STOP) + pickle.REDUCE
+    return pickle.loads(f"cragc.runtime.module\n{function}\n".encode() + call + pickle.STOP)
+
+
+def test_pickles_of_each_format_keep_loading():
+    data = VERSION_1.read_bytes()
+    assert_serves(unpickled("_unpickled", data, rc.RaggedNDArray), weights())
+    fields = str(VERSION_1), len(data), data[-4:]
+    assert_serves(unpickled("_reopened", rc.RaggedNDArray, 1, *fields), weights())
+    with pytest.raises(rc.RagcError, match=r"pickled in format 2, .* upgrade ragc"):
+        unpickled("_reopened", rc.RaggedNDArray, 2, *fields, "more")
 
 
 def test_code_and_weights_are_stored_once(file):
