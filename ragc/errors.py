@@ -182,5 +182,9 @@ class RetraceWarning(UserWarning):
     """A jitted function is traced again and again."""
 
 
+class PrecisionWarning(UserWarning):
+    """A target has no instructions for the precision that was asked for."""
+
+
 class RecordsWarning(UserWarning):
     """A file of tuning records cannot be read."""

@@ -49,7 +49,7 @@ def compile(
 
     _check_outputs(output, bundle)
     check_precision(precision)
-    families = [target.name for target in resolve_all(targets)]
+    families = [target.name for target in resolve_all(targets, precision)]
     if bundle:
         check_targets(families)
 

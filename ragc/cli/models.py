@@ -21,7 +21,7 @@ from ragc.errors import ModelError
 from ragc.io.kaldi.specifiers import input_location
 from ragc.io.kaldi.streams import read_all
 from ragc.models import bert, files
-from ragc.models.tokenizer import DESCRIPTION, Tokenizer
+from ragc.models.tokenizer import DESCRIPTION, PairTokenizer, Tokenizer
 from ragc.runtime.cuda.abi import TARGET as CUDA
 from ragc.runtime.module import executable_of, only_for, target_text
 from ragc.runtime.processors import runnable
@@ -38,7 +38,8 @@ ModelArgument = Annotated[
     str,
     typer.Argument(
         metavar="MODEL",
-        help="file.py:graph, hf:NAME, kaldi:FILE, torch:FILE, a folder or a module file.",
+        help="file.py:graph, hf:NAME, hf,scores:NAME, kaldi:FILE, torch:FILE, a folder or a "
+        "module file.",
     ),
 ]
 
@@ -91,7 +92,7 @@ class Model:
     def runner(self, targets: Sequence[str] | None, precision: str | None) -> Runner:
         """For the best of `targets` here. If none can run, it says so without reading the model."""
         check_precision(precision)
-        target = best_here(targets)
+        target = best_here(targets, precision)
         return Runner(target.is_cuda, partial(self.module, [target], precision))
 
 
@@ -140,6 +141,17 @@ class _HuggingFace(Model):
         return self._files.found
 
 
+class _Classifier(_HuggingFace):
+    @cached_property
+    def graph(self) -> rc.Graph:
+        return bert.read_graph(self._files, scores=True)
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer | None:
+        plain = super().tokenizer
+        return plain and PairTokenizer.attached(self.name, plain.attachments)
+
+
 class _Kaldi(Model):
     def __init__(self, name: str, flags: Sequence[str] = ()) -> None:
         super().__init__(name)
@@ -177,7 +189,8 @@ class _ModuleFile(Model):
 
     @cached_property
     def tokenizer(self) -> Tokenizer | None:
-        return Tokenizer.attached(self.name, self._module.attachments)
+        kind = PairTokenizer if self.signature.inputs.keys() == {"ids", "segments"} else Tokenizer
+        return kind.attached(self.name, self._module.attachments)
 
     @property
     def signature(self) -> Signature:
@@ -216,6 +229,7 @@ class _ModuleFile(Model):
 
 _PREFIXES: dict[str, Callable[[str], Model]] = {
     "hf": _HuggingFace,
+    "hf,scores": _Classifier,
     "kaldi": _Kaldi,
     "torch": _Export,
 }
@@ -238,7 +252,7 @@ def open_model(spec: str, default_prefix: str | None = None) -> Model:
         return _Export(spec)
     if os.path.isfile(spec) or spec.endswith(".ragc"):
         return _ModuleFile(spec)
-    if colon and prefix.isalnum() and not os.path.exists(spec):
+    if colon and prefix.replace(",", "").isalnum() and not os.path.exists(spec):
         known = ", ".join(f"{each}:NAME" for each in _PREFIXES)
         raise ModelError(f"unknown prefix {prefix}: use {known}, file.py:graph or a module file")
     if default_prefix:

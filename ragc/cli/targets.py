@@ -17,10 +17,13 @@ if TYPE_CHECKING:
 HOST = "llvm"
 
 _TARGET = (
-    "A processor: x86-64, x86-64-v3, x86-64-v4 or aarch64. Or a GPU: cuda, or an architecture "
-    "such as sm_90. The default is this processor."
+    "A processor: x86-64, x86-64-v3, x86-64-v4 or aarch64; for fewer bits, x86-64-v4+vnni, "
+    "x86-64-v4+bf16 or aarch64+dotprod. Or a GPU: cuda, or an architecture such as sm_90. "
+    "The default is this processor."
 )
-_PRECISION = "float32, which is the default, or fp16 for the operands of matrix products."
+_PRECISION = (
+    "float32, which is the default, or fp16, bf16 or int8 for the operands of matrix products."
+)
 
 TargetOption = Annotated[str | None, typer.Option("--target", metavar="T", help=_TARGET)]
 TargetsOption = Annotated[
@@ -29,11 +32,11 @@ TargetsOption = Annotated[
 PrecisionOption = Annotated[str | None, typer.Option("--precision", metavar="P", help=_PRECISION)]
 
 
-def best_here(names: Sequence[str] | None) -> Target:
+def best_here(names: Sequence[str] | None, precision: str | None = None) -> Target:
     """A GPU if one can run, or else the best processor. "cuda" is this card's architecture."""
     from ragc.compiler.targets import resolve, resolve_all
 
-    targets = resolve_all([resolve(name) for name in names or [HOST]])
+    targets = resolve_all([resolve(name, precision) for name in names or [HOST]])
     for target in targets:
         if target.runs_here:
             return target

@@ -126,6 +126,6 @@ def generate(functions: Functions, target: Target, optimisation: int = 3) -> tvm
     move accumulators to the heap, and simplify float arithmetic as if NaN did not exist.
     """
     options = {"mtriple": target.triple, "mcpu": target.cpu, "opt-level": optimisation}
-    llvm = tvm.target.Target({"kind": "llvm", **options})
+    llvm = tvm.target.Target({"kind": "llvm", "mattr": list(target.features), **options})
     module = T.transform.BindTarget(llvm.with_host(llvm))(functions.module(_SYMBOL))
     return tvm.get_global_func("target.build.llvm")(module, llvm)

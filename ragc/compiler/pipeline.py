@@ -28,6 +28,7 @@ from ragc.transforms.layouts import keep_layouts
 from ragc.transforms.loops import advance_together
 from ragc.transforms.masks import settle_masks
 from ragc.transforms.merge_dims import merge_dims
+from ragc.transforms.narrowing import narrow_products
 from ragc.transforms.overwriting import onto_dead_operands
 from ragc.transforms.pack import pack_weights
 from ragc.transforms.placement import place
@@ -103,6 +104,7 @@ def plan(
     guards, results = merge_dims(spell_out(inline_calls(results)))
     results = simplify(keep_layouts(settle_masks(advance_together(results))))
     results = round_products(flatten_sums(results), target.precision)
+    results = narrow_products(results, target.precision, target.dot)
     if not target.is_cuda:
         results = pack_weights(results, partial(panel_width, target.processor))
     verify([*guards, *results])

@@ -87,6 +87,18 @@ SHORTHANDS = {
 }
 FUNCTIONS |= SHORTHANDS
 
+# Each operand is a word of narrow numbers, and the result is the dot product of the two words.
+DOTS = {
+    "dot_bfloats": Function(2, ("float32",)),
+    "dot_signed_bytes": Function(2, ("int32",)),
+    # The first has unsigned bytes. Those of the second must keep the sum of the two lower
+    # products, and that of the two higher, within 16 bits.
+    "dot_mixed_bytes": Function(2, ("int32",)),
+}
+FUNCTIONS |= DOTS
+# What a contraction may sum.
+PRODUCTS = ("multiply", *DOTS)
+
 # The functions whose result has a dtype that the caller chooses.
 CONVERSIONS = ("cast", "reinterpret")
 

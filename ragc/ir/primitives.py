@@ -185,20 +185,21 @@ def reduce(combiner: str, source: Node, positions: Sequence[int]) -> Node:
     return make(Op.REDUCE, (source,), attrs, Type(source.dtype, kept))
 
 
-def contract(left: Operand, right: Operand, axes: Axes, dtype: str | None = None) -> Node:
+def contract(
+    left: Operand, right: Operand, axes: Axes, dtype: str | None = None, function: str = "multiply"
+) -> Node:
     """Sums `left * right` over the positions past `axes`, whose extents the operands supply.
 
-    With `dtype` float32, an operand may be float16.
+    With `dtype` float32, an operand may be float16. `function` may be one of `functions.DOTS`.
     """
-    axis_maps = (left.axis_map, right.axis_map)
-    result = Type(dtype or left.node.dtype, axes)
-    return make(Op.CONTRACT, (left.node, right.node), axis_maps, result)
+    attrs = MapAttrs(function, (left.axis_map, right.axis_map))
+    return make(Op.CONTRACT, (left.node, right.node), attrs, Type(dtype or left.node.dtype, axes))
 
 
 def contraction_axes(node: Node) -> Axes:
     """The result's axes, then the summed ones."""
     found = dict(enumerate(node.axes))
-    for operand, axis_map in zip(node.operands, node.attrs, strict=True):
+    for operand, axis_map in zip(node.operands, node.attrs.axis_maps, strict=True):
         for axis, position in zip(operand.axes, axis_map, strict=True):
             if position is not None:
                 found.setdefault(position, moved(axis, axis_map))

@@ -63,7 +63,7 @@ def _definition(node: Node, operands: list[str]) -> str:
         case Op.MAP:
             return f"{attrs.function}({', '.join(_indexed(operands, attrs.axis_maps))})"
         case Op.CONTRACT:
-            return f"contract({', '.join(_indexed(operands, attrs))})"
+            return f"contract({', '.join(_indexed(operands, attrs.axis_maps))})"
         case Op.REDUCE:
             return f"reduce({operands[0]}, {attrs.combiner}, axes={list(attrs.positions)})"
         case Op.GATHER:

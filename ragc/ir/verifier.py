@@ -9,7 +9,7 @@ from ragc.dtypes import working_dtype
 from ragc.errors import ShapeError
 from ragc.ir import primitives as prim
 from ragc.ir.axes import has_dependents, moved, passes_through, select, static_shape
-from ragc.ir.functions import COMBINERS, CONVERSIONS, FUNCTIONS, REPLACE
+from ragc.ir.functions import COMBINERS, CONVERSIONS, FUNCTIONS, PRODUCTS, REPLACE
 from ragc.ir.loops import Loop
 from ragc.ir.node import Axes, AxisMap, Node, Op, Type
 from ragc.ir.traversal import ordered, retyped, rewrite
@@ -91,7 +91,8 @@ def _reduce(node: Node) -> None:
 
 def _contract(node: Node) -> None:
     _verify_type(Type(node.dtype, prim.contraction_axes(node)))
-    _verify_reads(prim.contraction_axes(node), node.operands, node.attrs)
+    _verify_reads(prim.contraction_axes(node), node.operands, node.attrs.axis_maps)
+    _expect(node.attrs.function in PRODUCTS, "the terms are products")
     for operand in node.operands:
         _expect(node.dtype in (operand.dtype, working_dtype(operand.dtype)), "dtypes agree")
 

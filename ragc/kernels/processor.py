@@ -6,6 +6,14 @@ from typing import NamedTuple
 
 from ragc import dtypes
 
+# Which of `ir.functions.DOTS` each instruction computes.
+DOT_INSTRUCTIONS = {
+    "vpmaddubsw": "dot_mixed_bytes",
+    "vpdpbusd": "dot_mixed_bytes",
+    "sdot": "dot_signed_bytes",
+    "vdpbf16ps": "dot_bfloats",
+}
+
 
 class Processor(NamedTuple):
     """The cache is one core's, in bytes."""
@@ -13,6 +21,8 @@ class Processor(NamedTuple):
     vector_bytes: int
     vector_registers: int
     l2_cache: int
+    # Its instruction for dot products of narrow numbers: one of `DOT_INSTRUCTIONS`.
+    dot: str | None = None
 
     @property
     def lanes(self) -> int:

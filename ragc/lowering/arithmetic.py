@@ -11,9 +11,11 @@ from functools import partial
 from tvm import tirx as T
 
 from ragc import dtypes
+from ragc.ir.functions import DOTS
 from ragc.limits import MAX_SIZE
 from ragc.lowering.approximations import APPROXIMATIONS
 from ragc.lowering.code import Code
+from ragc.lowering.dots import plus_dot
 from ragc.lowering.instructions import libm, wrapping
 from ragc.lowering.values import (
     Value,
@@ -31,6 +33,8 @@ from ragc.lowering.values import (
 def apply(code: Code, function: str, *operands: Value) -> Value:
     """`operands` are variables or constants of one width."""
     dtype = element_type(operands[-1])
+    if function in DOTS:
+        return plus_dot(code, function, like(operands[0], 0), *operands)
     if function in _ANY_DTYPE:
         if dtype == "bool" and function != "where":
             operands = tuple(cast(operand, "uint8") for operand in operands)

@@ -57,6 +57,8 @@ class Code:
         self.known: ChainMap[Hashable, Value] = ChainMap()
         # LLVM source that the function needs, by name.
         self.llvm_functions: dict[str, str] = {}
+        # The processor's instruction for words of narrow numbers, if a rule offers it.
+        self.dot: str | None = None
 
     def function(self, parameters: Sequence[Value]) -> T.PrimFunc:
         self.leave()

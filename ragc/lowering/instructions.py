@@ -16,7 +16,7 @@ def wrapping(code: Code, opcode: str, left: Value, right: Value) -> Value:
     scalar, width = f"i{8 * dtypes.size_of(element_type(left))}", width_of(left)
     kind = scalar if width == 1 else f"<{width} x {scalar}>"
     name = f"ragc_{opcode}_{width}{scalar}"
-    _define(code, kind, name, f"{kind} %a, {kind} %b", f"%result = {opcode} {kind} %a, %b")
+    define(code, kind, name, f"{kind} %a, {kind} %b", f"%result = {opcode} {kind} %a, %b")
     return T.call_pure_extern(type_of(left), name, left, right)
 
 
@@ -43,13 +43,13 @@ def atomic(
 ) -> Value:
     """Changes an int64 by one of LLVM's `atomicrmw` operations, and gives the value that it had."""
     name, change = f"ragc_{operation}_{order}", f"atomicrmw {operation} ptr %p, i64 %b {order}"
-    _define(code, "i64", name, "i64 %a, i64 %b", _POINTER, f"%result = {change}")
+    define(code, "i64", name, "i64 %a, i64 %b", _POINTER, f"%result = {change}")
     return T.call_extern("int64", name, address, integer(operand))
 
 
 def load_atomic(code: Code, address: Value) -> Value:
     load = "%result = load atomic i64, ptr %p seq_cst, align 8"
-    _define(code, "i64", "ragc_load", "i64 %a", _POINTER, load)
+    define(code, "i64", "ragc_load", "i64 %a", _POINTER, load)
     return T.call_extern("int64", "ragc_load", address)
 
 
@@ -57,14 +57,14 @@ def replace_if_equal(code: Code, address: Value, expected: Value, new: Value) ->
     """Atomically. It gives the value that the int64 had."""
     exchange = "%pair = cmpxchg ptr %p, i64 %b, i64 %c seq_cst seq_cst"
     steps = _POINTER, exchange, "%result = extractvalue {i64, i1} %pair, 0"
-    _define(code, "i64", "ragc_replace", "i64 %a, i64 %b, i64 %c", *steps)
+    define(code, "i64", "ragc_replace", "i64 %a, i64 %b, i64 %c", *steps)
     return T.call_extern("int64", "ragc_replace", address, expected, new)
 
 
 def address_of(code: Code, symbol: str) -> Value:
     """That of a function of the same module."""
     code.llvm_functions[symbol] = f"declare i32 @{symbol}(...)"
-    _define(code, "i64", f"{symbol}_address", "", f"%result = ptrtoint ptr @{symbol} to i64")
+    define(code, "i64", f"{symbol}_address", "", f"%result = ptrtoint ptr @{symbol} to i64")
     return T.call_pure_extern("int64", f"{symbol}_address")
 
 
@@ -72,10 +72,11 @@ def call_at(code: Code, address: Value, *arguments: Value) -> None:
     """Calls the function at `address` with int64 arguments."""
     name = f"ragc_call_with_{len(arguments)}"
     listed = ", ".join(f"i64 %b{number}" for number in range(len(arguments)))
-    _define(code, "i32", name, f"i64 %a, {listed}", _POINTER, f"%result = call i32 %p({listed})")
+    define(code, "i32", name, f"i64 %a, {listed}", _POINTER, f"%result = call i32 %p({listed})")
     code.run(T.call_extern("int32", name, address, *arguments))
 
 
-def _define(code: Code, kind: str, name: str, parameters: str, *steps: str) -> None:
+def define(code: Code, kind: str, name: str, parameters: str, *steps: str) -> None:
+    """A function of LLVM's, whose steps compute `%result`."""
     head = f"define linkonce_odr {kind} @{name}({parameters}) alwaysinline {{"
     code.llvm_functions[name] = "\n".join([head, *steps, f"ret {kind} %result", "}"])

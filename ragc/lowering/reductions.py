@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from tvm import tirx as T
 
 from ragc import dtypes
-from ragc.ir.functions import neutral
+from ragc.ir.functions import DOTS, PRODUCTS, neutral
 from ragc.kernels.expr import LEADING_ONES, ORDERED_SUM, Expr, Kind, unnested
 from ragc.kernels.rewriting import (
     applies,
@@ -22,6 +22,7 @@ from ragc.kernels.rewriting import (
 )
 from ragc.lowering import arithmetic
 from ragc.lowering.code import Code, read
+from ragc.lowering.dots import plus_dot
 from ragc.lowering.folding import folded
 from ragc.lowering.points import Lanes, Point, even_tile, narrow_width, vector_index, vectors
 from ragc.lowering.values import (
@@ -73,7 +74,7 @@ def _is_one_short_sum(reduction: Expr) -> bool:
     indices, term = unnested(reduction)
     extents = [index.extent.value for index in indices]
     terms = None if None in extents else prod(extents)
-    return reduction.attr == ORDERED_SUM and is_short_sum(terms, applies(term, "multiply"))
+    return reduction.attr == ORDERED_SUM and is_short_sum(terms, applies(term, *PRODUCTS))
 
 
 def _border_mask(term: Expr, index: Expr, tile: Sequence[Point]) -> Expr | None:
@@ -189,8 +190,8 @@ class _Accumulators:
         start = constant(neutral(self.combiner, reduction.dtype), reduction.dtype, width)
         self.totals = [self.code.variable(start, "total") for _ in range(count)]
         self.is_float_sum = self.combiner == "add" and reduction.dtype in dtypes.FLOATS
-        is_product = self.body.kind is Kind.APPLY and self.body.attr == "multiply"
-        self.is_dot = self.is_float_sum and is_product
+        self.has_words = self.combiner == "add" and applies(self.body, *DOTS)
+        self.is_dot = self.has_words or (self.is_float_sum and applies(self.body, "multiply"))
 
     def values(self) -> list[Value]:
         return [total.get() for total in self.totals]
@@ -226,11 +227,15 @@ class _Accumulators:
             parts = self.body.args if self.is_dot else [self.body]
             terms = [widened(self.evaluator.value(part, point), self.width) for part in parts]
             before = total.get()
-            after = (
-                fma(terms[0], terms[1], before) if self.is_dot else self.combined(before, *terms)
-            )
+            after = self._with_term(before, *terms)
             mask = point[self.index].mask()
             total.set(after if mask is None else T.Select(mask, after, before))
+
+    def _with_term(self, total: Value, *parts: Value) -> Value:
+        """`parts` are the term, or its two factors."""
+        if self.has_words:
+            return plus_dot(self.code, self.body.attr, total, *parts)
+        return fma(parts[0], parts[1], total) if self.is_dot else self.combined(total, *parts)
 
     def repeat(self, steps: Value, step: Callable[[Value], None]) -> None:
         if (

@@ -17,12 +17,20 @@ INSTRUCTION_SETS = {
     "x86-64": ("SSE2",),
     "aarch64": ("ASIMD",),
 }
+# Those with one instruction more, which serves one precision. The name starts with that of the rest.
+EXTENDED_SETS = {
+    "x86-64-v4+vnni": (*INSTRUCTION_SETS["x86-64-v4"], "AVX512VNNI"),
+    "x86-64-v4+bf16": (*INSTRUCTION_SETS["x86-64-v4"], "AVX512BF16"),
+    "aarch64+dotprod": (*INSTRUCTION_SETS["aarch64"], "ASIMDDP"),
+}
+BEST_FIRST = (*EXTENDED_SETS, *INSTRUCTION_SETS)
 
 
 @cache
 def runnable() -> tuple[str, ...]:
-    """The instruction sets that run here, the best first."""
-    found = [s for s, needs in INSTRUCTION_SETS.items() if all(map(__cpu_features__.get, needs))]
+    """The instruction sets that run here, the best first, and then the extended ones."""
+    known = INSTRUCTION_SETS | EXTENDED_SETS
+    found = [name for name, needs in known.items() if all(map(__cpu_features__.get, needs))]
     if not found:
         raise ArgumentError("ragc runs on x86-64 and aarch64, and this processor is neither")
     return tuple(found)

@@ -14,7 +14,7 @@ from ragc.runtime.buckets import Bucket
 from ragc.runtime.cuda.abi import Placement
 from ragc.runtime.cuda.residence import check_runs
 from ragc.runtime.image import Image
-from ragc.runtime.processors import runnable
+from ragc.runtime.processors import BEST_FIRST, runnable
 
 
 class Guard(NamedTuple):
@@ -112,7 +112,8 @@ def best_of(routines: Sequence[Routine]) -> Routine:
         if routine.interface.placement and len(routines) > 1 and not obstacle(routine):
             return routine
     by_target = {routine.binary.target: routine for routine in routines}
-    return next((by_target[name] for name in runnable() if name in by_target), routines[0])
+    usable = (name for name in BEST_FIRST if name in by_target and name in runnable())
+    return next(map(by_target.__getitem__, usable), routines[0])
 
 
 def cannot_run(target: str) -> str:

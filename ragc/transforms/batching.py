@@ -112,7 +112,7 @@ def _reduce(batch: _Batch, node: Node) -> Node:
 
 
 def _contract(batch: _Batch, node: Node) -> Node:
-    left, right = batch.operands(node.operands, node.attrs)
+    left, right = batch.operands(node.operands, node.attrs.axis_maps)
     return prim.contract(left, right, batch.axes(node.axes))
 
 

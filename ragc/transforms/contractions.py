@@ -28,7 +28,8 @@ class Roles(NamedTuple):
 def roles(node: Node) -> Roles:
     axes = prim.contraction_axes(node)
     kept = [position for position in range(node.rank) if axes[position].extent != 1]
-    left, right = _inner_factors(node, axes, kept) or (closure(axes, each) for each in node.attrs)
+    spans = (closure(axes, axis_map) for axis_map in node.attrs.axis_maps)
+    left, right = _inner_factors(node, axes, kept) or spans
     return Roles(
         axes,
         ([p for p in kept if p not in right], [p for p in kept if p not in left]),

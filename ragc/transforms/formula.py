@@ -56,6 +56,11 @@ class Formula:
         node, axis_map = self.operand
         return Formula(Operand(prim.cast(node, dtype), axis_map), self.axes)
 
+    def bits_as(self, dtype: str) -> Formula:
+        node, axis_map = self.operand
+        bits = prim.map_("reinterpret", [prim.whole(node)], node.axes, dtype)
+        return Formula(Operand(bits, axis_map), self.axes)
+
     def equals(self, other: Formula | float) -> Formula:
         return self.apply("equal", other)
 

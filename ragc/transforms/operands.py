@@ -20,10 +20,8 @@ def is_view(node: Node) -> bool:
 def operands_of(node: Node) -> list[Operand]:
     """Those with an axis map, which leaves out a check's guards and a gather's source."""
     match node.op:
-        case Op.MAP:
+        case Op.MAP | Op.CONTRACT:
             pairs = zip(node.operands, node.attrs.axis_maps, strict=True)
-        case Op.CONTRACT:
-            pairs = zip(node.operands, node.attrs, strict=True)
         case Op.GATHER:
             pairs = zip(node.operands[1:], node.attrs.axis_maps, strict=True)
         case Op.CHECK:

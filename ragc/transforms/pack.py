@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 
 from ragc.ir import primitives as prim
 from ragc.ir.axes import is_ragged, static_shape
+from ragc.ir.functions import DOTS
 from ragc.ir.node import UNKNOWNS, Node, Op, make
 from ragc.ir.primitives import Operand
 from ragc.ir.traversal import ordered, rewrite
@@ -39,6 +40,7 @@ class _Packing:
             operand
             for node in order
             if node.op is Op.CONTRACT
+            and node.attrs.function not in DOTS
             and {fold.positions for fold in folds[node]} == {(node.rank - 1,)}
             and is_reduced_away(roles(node), folds[node])
             for operand in operands_of(node)
@@ -48,7 +50,7 @@ class _Packing:
         if node.op in UNKNOWNS or not self.varying.isdisjoint(node.dependencies()):
             if node.op is Op.CONTRACT:
                 left, right = (self._operand(node, operand) for operand in operands_of(node))
-                node = prim.contract(left, right, node.axes, node.dtype)
+                node = prim.contract(left, right, node.axes, node.dtype, node.attrs.function)
             self.varying.add(node)
         return node
 

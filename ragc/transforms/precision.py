@@ -51,7 +51,7 @@ class _Rounding:
         self.factors = {
             node: set(node.operands) - traits.pairwise - traits.score_sized
             for node in order
-            if _is_float32_product(node)
+            if is_float32_product(node)
         }
         # What is in memory as float32 whatever the products read.
         self._unrounded = set(roots)
@@ -87,14 +87,14 @@ class _Rounding:
         return not is_free
 
 
-def _is_float32_product(node: Node) -> bool:
+def is_float32_product(node: Node) -> bool:
     """A sum over another function of two arrays, such as a squared distance, has no factors."""
     if node.op is not Op.CONTRACT or node.dtype != "float32":
         return False
     parts = roles(node)
     own = {*parts.own[0], *parts.own[1]}
     return parts.is_matrix_product and not any(
-        own <= set(closure(parts.axes, axis_map)) for axis_map in node.attrs
+        own <= set(closure(parts.axes, axis_map)) for axis_map in node.attrs.axis_maps
     )
 
 

@@ -36,7 +36,7 @@ class Tuner:
     def __init__(
         self, target: str | None, budget: Budget, quiet: bool, precision: str | None = None
     ) -> None:
-        self._target = resolve(target).with_precision(precision)
+        self._target = resolve(target, precision)
         self._budget, self._quiet = budget, quiet
         self._site = _site_for(self._target)
         check_writable(file := user_file(self._target))

@@ -11,9 +11,12 @@ static bool runs_here(const char *target) {
               __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512dq") &&
               __builtin_cpu_supports("avx512vl");
     return !strcmp(target, "x86-64") || (v3 && !strcmp(target, "x86-64-v3")) ||
-           (v4 && !strcmp(target, "x86-64-v4"));
+           (v4 && !strcmp(target, "x86-64-v4")) ||
+           (v4 && __builtin_cpu_supports("avx512vnni") && !strcmp(target, "x86-64-v4+vnni")) ||
+           (v4 && __builtin_cpu_supports("avx512bf16") && !strcmp(target, "x86-64-v4+bf16"));
 #elif defined(__aarch64__)
-    return !strcmp(target, "aarch64");
+    return !strcmp(target, "aarch64") ||
+           ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) && !strcmp(target, "aarch64+dotprod"));
 #else
 #error "ragc runs on x86-64 and aarch64"
 #endif

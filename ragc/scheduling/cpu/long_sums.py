@@ -18,6 +18,7 @@ from collections.abc import Mapping
 
 from tvm import tirx as T
 
+from ragc.ir.functions import PRODUCTS
 from ragc.kernels import expr as ex
 from ragc.kernels.expr import Expr, Kind
 from ragc.kernels.kernel import Kernel
@@ -63,7 +64,7 @@ class LongSums(Tiling):
         processor: Processor,
     ) -> None:
         (summed,), term = product.summed, product.whole.args[1]
-        is_short = is_short_sum(summed.extent.value, applies(term, "multiply"))
+        is_short = is_short_sum(summed.extent.value, applies(term, *PRODUCTS))
         self.widens = product.whole.dtype == "float32" and not is_short
         # A sum of no terms has one part, to store its zeros.
         parts = ex.apply("maximum", ex.ceil_divide(summed.extent, SUM_BLOCK), 1)

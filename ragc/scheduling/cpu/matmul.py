@@ -28,6 +28,7 @@ def schedule(kernel: Kernel, processor: Processor, knobs: Knobs) -> Functions | 
     row = next(loop for loop in reversed(tiled.loops) if loop in product.rows)
     tiling = LongSums if is_long(product, row) else Tiling
     worker = Worker(kernel, processor.lanes, tiling.temporaries, knobs)
+    worker.code.dot = processor.dot
     tiling(worker, tiled, product, row, flat, processor).emit()
     return worker.functions(repays_threads(worker))
 

@@ -22,6 +22,7 @@ from ragc.scheduling.loops import Span
 _MAX_PIECES = 8
 # Each piece ends in a masked vector, which shorter ones would not repay.
 _MIN_MEAN_VECTORS = 2
+_MAX_UNROLLED = 4
 _TRUE, _FALSE = ex.const(True, "bool"), ex.const(False, "bool")
 
 
@@ -31,7 +32,9 @@ def pieces(worker: Worker, value: Expr, along: Expr, span: Span) -> Iterator[tup
     turns = (_turn(each, along) for each in margins.values())
     cuts = sorted({0, extent, *(turn for turn in turns if 0 < turn < extent)})
     most = min(_MAX_PIECES, extent // (_MIN_MEAN_VECTORS * worker.evaluator.lanes))
-    if not 1 < len(cuts) - 1 <= most or reductions(value):
+    # Every piece has code of its own for each loop that runs across it.
+    across = (each for each in reductions(value) if along in each.free)
+    if not 1 < len(cuts) - 1 <= most or not all(map(_is_unrolled, across)):
         yield value, span
         return
     for begin, end in pairwise(cuts):
@@ -43,7 +46,11 @@ def pieces(worker: Worker, value: Expr, along: Expr, span: Span) -> Iterator[tup
         if span:
             low, high = (worker.code.let(minimum(T.max(x, bounds[0]), bounds[1])) for x in span)
             bounds = low, high
-        yield _given(known, value), bounds
+        yield _given(known, value, along), bounds
+
+
+def _is_unrolled(reduction: Expr) -> bool:
+    return 0 < (reduction.args[0].extent.value or 0) <= _MAX_UNROLLED
 
 
 def _margins(value: Expr, along: Expr) -> dict[Expr, Expr]:
@@ -62,8 +69,11 @@ def _turn(margin: Expr, along: Expr) -> int:
     return int((margin + along).value + 1 if rising is None else -rising)
 
 
-def _given(known: Mapping[Expr, Expr], value: Expr) -> Expr:
+def _given(known: Mapping[Expr, Expr], value: Expr, along: Expr) -> Expr:
     def rule(expr: Expr) -> Expr | None:
+        # A reduction over the whole row may use the same index.
+        if along not in expr.free:
+            return expr
         if expr in known:
             return known[expr]
         if expr.kind is Kind.LOAD and len(expr.args) > 1 and settled(expr.args[1]) is _TRUE:

@@ -70,7 +70,8 @@ def define(node: Node, at: Indices, read: Reader) -> Expr:
         case Op.CONTRACT:
             parts = roles(node)
             inner = loops_over(parts.axes, read, at)
-            product = ex.apply("multiply", *_read_all(node.operands, node.attrs, inner, read))
+            factors = _read_all(node.operands, node.attrs.axis_maps, inner, read)
+            product = ex.apply(node.attrs.function, *factors)
             combiner = ex.ORDERED_SUM if parts.is_matrix_product else "add"
             return ex.reduce(combiner, inner[node.rank :], product)
         case Op.GATHER:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ragc import dtypes
 from ragc.ir.axes import is_ragged
+from ragc.ir.functions import DOTS
 from ragc.ir.node import UNKNOWNS, Node, Op
 from ragc.ir.variables import FreeVariables
 from ragc.transforms.contractions import roles
@@ -70,7 +71,9 @@ class Traits:
         has_constant = any(o.axes and o in self.constant for o in node.operands)
         has_weights = not all(is_ragged(operand.axes) for operand in node.operands)
         is_bias = not has_weights and any(map(self._is_looked_up_by_pair, node.operands))
-        if is_bias or are_scores(parts, folds, has_constant):
+        # Only a stored product's rule has the instructions for words.
+        may_stream = node.attrs.function not in DOTS
+        if may_stream and (is_bias or are_scores(parts, folds, has_constant)):
             self.pairwise.add(node)
         else:
             self.products.add(node)
@@ -88,5 +91,5 @@ class Traits:
     def is_free(self, node: Node) -> bool:
         """Whether computing the node costs no more than loading it."""
         if node.op is Op.MAP:
-            return node.attrs.function == "copy" or node in self.positional
+            return node.attrs.function in ("copy", "reinterpret") or node in self.positional
         return node.op in (Op.CONST, Op.IOTA, Op.CHECK, Op.GATHER)
