@@ -3,14 +3,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
+RAY := .venv-ray/bin
 # Kaldi's programs go last on PATH, so that its folder hides no other program.
 WITH_KALDI := PATH="$$PATH:$(CURDIR)/.venv-kaldi/bin"
 ON_CUDA := tests/ops tests/api $(wildcard tests/compiler/test_random_*.py) tests/models/test_bert.py
 ON_CUDA += tests/grad/test_composition.py
 
 .PHONY: demo test lint format test-slow test-install bench bench-ragged bench-startup bench-memory
-.PHONY: test-long test-cuda gpu-check bench-training bench-tuning schedules ship
-.PHONY: bench-nnet2 bench-reader bench-converted
+.PHONY: test-long test-ray test-cuda gpu-check bench-training bench-tuning schedules ship
+.PHONY: benchmarks bench-models bench-nnet2 bench-reader bench-converted
 
 demo: .venv/.hub
 	$(BIN)/python tutorials/semantic_search.py
@@ -46,8 +47,17 @@ test-cuda: .venv/.dev
 	$(BIN)/pytest -n auto $(ARGS) --cuda -m 'not slow' tests/grad/test_semantics.py
 	PYTHONPATH=tests $(BIN)/python -m emulator.nvcc "$$EMULATOR_SOURCES"
 
+test-ray: .venv-ray/.ray
+	$(RAY)/pytest -m ray tests/cluster $(ARGS)
+
 test-install:
 	PYTHON=$(PYTHON) .ci/check-install
+
+benchmarks: .venv/.dev .venv-peers/.engines .venv-peers/.ragged .venv-kaldi
+	$(WITH_KALDI) $(BIN)/python -m benchmarks --peer-python $(PEERS)/python $(ARGS)
+
+bench-models: .venv/.hub .venv-peers/.engines
+	$(BIN)/python -m benchmarks.models --peer-python $(PEERS)/python $(ARGS)
 
 bench: .venv/.hub .venv-peers/.engines
 	$(BIN)/python -m benchmarks.encoder --peer-python $(PEERS)/python $(ARGS)
@@ -82,7 +92,7 @@ gpu-check: .venv/.dev
 schedules: .venv/.dev
 	$(BIN)/python -m benchmarks.tuning.ship $(ARGS)
 
-$(BIN)/python $(PEERS)/python:
+$(BIN)/python $(PEERS)/python $(RAY)/python:
 	$(PYTHON) -m venv $(@:/bin/python=)
 
 .venv/.hub: pyproject.toml | $(BIN)/python
@@ -98,13 +108,18 @@ $(BIN)/python $(PEERS)/python:
 	$(PEERS)/pip install -qq --editable '.[hub,arrow,kaldi]' pytest 'transformers>=5,<6'
 	touch $@
 
+# The tests turn off each way in which this release of Ray reaches beyond the machine.
+.venv-ray/.ray: pyproject.toml | $(RAY)/python
+	$(RAY)/pip install -qq --editable '.[hub,ray]' 'ray==2.61.*' psutil pytest
+	touch $@
+
 # Without micromamba, the Kaldi on PATH is used, and the tests that need it skip if there is none.
 .venv-kaldi:
 	if command -v micromamba; then micromamba create -qy -p "$(CURDIR)/$@" -c conda-forge 'kaldi=*=cpu*'; fi
 
 # OpenVINO runs without its one other dependency, which is a telemetry client.
 .venv-peers/.engines: .venv-peers/.transformers
-	$(PEERS)/pip install -qq onnxruntime
+	$(PEERS)/pip install -qq onnxruntime onnx
 	$(PEERS)/pip install -qq --no-deps openvino
 	touch $@
 
