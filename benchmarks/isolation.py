@@ -9,6 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from benchmarks import ROOT
+
 Result = TypeVar("Result")
 
 # These would hold a peer's BLAS to kernels for another processor.
@@ -16,10 +18,16 @@ _UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
 def run_isolated(
-    function: Callable[..., Result], *arguments: Any, python: str = sys.executable
+    function: Callable[..., Result],
+    *arguments: Any,
+    python: str = sys.executable,
+    cold: bool = False,
 ) -> Result:
+    """A `cold` process finds nothing in ragc's cache, so that its memory includes compiling."""
     environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
-    environment["PYTHONPATH"] = str(Path(__file__).parent.parent)
+    environment["PYTHONPATH"] = str(ROOT)
+    if cold:
+        environment["RAGC_CACHE_MAX_MB"] = "0"
     with tempfile.TemporaryDirectory() as folder:
         exchange = Path(folder, "call.pickle")
         exchange.write_bytes(pickle.dumps((function, arguments)))
@@ -29,6 +37,12 @@ def run_isolated(
             sys.exit(f"{child.stderr}{function.__name__} ended with status {child.returncode}")
         result: Result = pickle.loads(exchange.read_bytes())
         return result
+
+
+def require_no_pytorch() -> None:
+    """For the end of ragc's turn, whose memory PyTorch would add to."""
+    if "torch" in sys.modules:
+        sys.exit("TVM has imported PyTorch: measure ragc in an environment without it")
 
 
 def _serve(exchange: Path) -> None:

@@ -8,17 +8,47 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-MEGABYTE = 1e6
 _M_MMAP_THRESHOLD = -3
+# The fields of /proc/cpuinfo on x86, and then on Arm.
+_NUMBERS = (
+    ("cpu family", "family"),
+    ("model", "model"),
+    ("CPU implementer", "implementer"),
+    ("CPU part", "part"),
+)
+_EXTENSIONS = {
+    "AVX2": {"avx2"},
+    "AVX-512": {"avx512f"},
+    "NEON": {"asimd"},
+    "VNNI": {"avx512_vnni", "avx_vnni"},
+    "dot products": {"asimddp"},
+    "bf16": {"avx512_bf16", "bf16"},
+    "AMX": {"amx_tile"},
+}
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def processor() -> str:
-    name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return name[1] if name else platform.machine()
+def description() -> str:
+    """A virtual machine may give many generations one name, which the numbers tell apart."""
+    fields = _cpu_fields()
+    numbers = ", ".join(f"{label} {fields[key]}" for key, label in _NUMBERS if key in fields)
+    instructions = ", ".join(extensions()) or platform.machine()
+    name = fields.get("model name", platform.machine())
+    return f"{cores()} core{'s' * (cores() > 1)} of {name} ({numbers}; {instructions})"
+
+
+def extensions() -> list[str]:
+    """The processor's instructions that matter here."""
+    fields = _cpu_fields()
+    flags = set(fields.get("flags", fields.get("Features", "")).split())
+    return [name for name, some in _EXTENSIONS.items() if flags & some]
+
+
+def _cpu_fields() -> dict[str, str]:
+    return dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
 
 
 def resident_bytes() -> int:

@@ -1,60 +1,45 @@
 """Times converted PyTorch models beside their peers, and says which targets are met."""
 
-import argparse
 import sys
 import tempfile
+from argparse import Namespace
 from pathlib import Path
 
+from benchmarks.batching import SINGLY
+from benchmarks.command import Command, Report, each_round, progress
 from benchmarks.converted.measure import best_batchings, converted_turn, peer_turn, save_converted
-from benchmarks.converted.report import TOLERANCE, Rounds, print_report
+from benchmarks.converted.report import ALONE, CONVERTED, PEER, report
 from benchmarks.converted.workloads import WORKLOADS
-from benchmarks.encoder.batching import Batching
 from benchmarks.isolation import run_isolated
-from benchmarks.machine import cores, processor
-from benchmarks.options import positive
+from benchmarks.standings import Standings
 
 
-def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.converted", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--rounds", type=positive, default=3)
-    parser.add_argument("--shrink", type=positive, default=1, help="divides the data, to try out")
-    parser.add_argument("--peer-python", default=sys.executable, help="converts, and runs PyTorch")
-    return parser.parse_args()
+def race(name: str, options: Namespace, file: Path) -> Standings:
+    python = options.peer_python if WORKLOADS[name].peer == "PyTorch" else sys.executable
+    progress(f"Converting {name}, and finding its peer's best batchings")
+    sets = run_isolated(save_converted, name, options.shrink, file, python=options.peer_python)
+    batchings = {PEER: run_isolated(best_batchings, name, sets, python=python)}
+    if not WORKLOADS[name].masks_padding:
+        batchings[ALONE] = dict.fromkeys(sets, SINGLY)
+    standings = Standings()
+    for _ in each_round(options.rounds):
+        standings.add(CONVERTED, run_isolated(converted_turn, name, sets, file))
+        for peer, chosen in batchings.items():
+            standings.add(peer, run_isolated(peer_turn, name, sets, chosen, python=python))
+    return standings
 
 
-def measure(name: str, options: argparse.Namespace, file: Path) -> Rounds:
-    sets = run_isolated(WORKLOADS[name].module.sets, options.shrink, python=options.peer_python)
-    python = options.peer_python if WORKLOADS[name].peer == "torch" else sys.executable
-    print(f"Converting {name}, and finding its peer's best batchings", file=sys.stderr)
-    run_isolated(save_converted, name, file, python=options.peer_python)
-    batchings = run_isolated(best_batchings, name, sets, python=python)
-    rounds = Rounds([], [], [])
-    for number in range(1, options.rounds + 1):
-        print(f"Round {number} of {options.rounds}", file=sys.stderr)
-        rounds.converted.append(run_isolated(converted_turn, name, sets, file))
-        rounds.peer.append(run_isolated(peer_turn, name, sets, batchings, python=python))
-        if not WORKLOADS[name].masks_padding:
-            alone = dict.fromkeys(sets, Batching(1))
-            rounds.alone.append(run_isolated(peer_turn, name, sets, alone, python=python))
-    return rounds
-
-
-def main() -> None:
-    options, results = parse_options(), {}
+def measure(options: Namespace) -> Report:
+    results, skipped = {}, []
     for name in options.only:
-        if reason := WORKLOADS[name].module.missing_data():
-            print(f"Skipped {name}: {reason}")
+        if cause := WORKLOADS[name].module.missing_data():
+            skipped.append(f"{name}: {cause}")
             continue
         with tempfile.TemporaryDirectory() as folder:
-            results[name] = measure(name, options, Path(folder, "model.ragc"))
-    if not results:
-        return
-    print(f"float32 on {cores()} cores of {processor()}")
-    print_report(results)
-    if names := [name for name, rounds in results.items() if not rounds.agree()]:
-        sys.exit(f"Further than {TOLERANCE} of the output's size from the peer: {', '.join(names)}")
+            results[name] = race(name, options, Path(folder, "model.ragc"))
+    return report(results)._replace(skipped=skipped)
 
 
 if __name__ == "__main__":
-    main()
+    command = Command("benchmarks.converted", __doc__, rounds=3)
+    command.with_peers().with_workloads(WORKLOADS).with_shrink().run(measure)

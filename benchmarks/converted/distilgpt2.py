@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from benchmarks.converted import Runner, texts
+from benchmarks.converted import texts
 from benchmarks.encoder.workload import missing_data
+from benchmarks.passes import Runner
 
 __all__ = ["graph", "missing_data", "peer", "sets"]
 
@@ -11,7 +12,7 @@ MODEL = "distilbert/distilgpt2"
 
 
 def sets(shrink: int) -> dict[str, list[Any]]:
-    return texts.token_sets(MODEL, shrink)
+    return texts.token_sets(MODEL, 2 * shrink)
 
 
 def graph() -> Any:

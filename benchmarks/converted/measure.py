@@ -1,37 +1,20 @@
 """What runs inside a contender's process."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from benchmarks.converted import Runner
+from benchmarks.batching import Batching
 from benchmarks.converted.workloads import WORKLOADS
-from benchmarks.encoder.batching import Batching
-from benchmarks.machine import cores, peak_bytes
-
-Sets = dict[str, Sequence[Any]]
+from benchmarks.machine import cores
+from benchmarks.passes import Runner, Sets, Turn, best_batching, take_turn
 
 
-class Timing(NamedTuple):
-    batching: Batching
-    seconds: float
-    # With a row for each sample, in the set's order.
-    results: NDArray[Any]
-
-
-class Turn(NamedTuple):
-    timings: dict[str, Timing]
-    peak_bytes: int
-
-
-def save_converted(name: str, file: Path) -> None:
+def save_converted(name: str, shrink: int, file: Path) -> Sets:
+    """Gives the sets too, since making them needs the same imports."""
     import ragc as rc
 
     rc.compile(WORKLOADS[name].module.graph()).save(file)
+    return WORKLOADS[name].module.sets(shrink)
 
 
 def converted_turn(name: str, sets: Sets, file: Path) -> Turn:
@@ -40,11 +23,11 @@ def converted_turn(name: str, sets: Sets, file: Path) -> Turn:
     module = rc.load(file)
     (given,), (wanted,) = module.signature.inputs, module.signature.outputs
     runner = Runner(rc.array, lambda batch: module(**{given: batch})[wanted])
-    return _turn(runner, sets, dict.fromkeys(sets, WORKLOADS[name].batching))
+    return take_turn(runner, sets, dict.fromkeys(sets, WORKLOADS[name].batching), passes=1)
 
 
-def peer_turn(name: str, sets: Sets, batchings: dict[str, Batching]) -> Turn:
-    return _turn(_peer(name), sets, batchings)
+def peer_turn(name: str, sets: Sets, batchings: Mapping[str, Batching]) -> Turn:
+    return take_turn(_peer(name), sets, batchings, passes=1)
 
 
 def best_batchings(name: str, sets: Sets) -> dict[str, Batching]:
@@ -53,33 +36,13 @@ def best_batchings(name: str, sets: Sets) -> dict[str, Batching]:
     if len(choices) == 1:
         return dict.fromkeys(sets, choices[0])
     runner = _peer(name)
-
-    def best(samples: Sequence[Any]) -> Batching:
-        return min(choices, key=lambda batching: _timed(runner, samples, batching).seconds)
-
-    return {title: best(samples) for title, samples in sets.items()}
+    return {title: best_batching(runner, sets[title], choices).batching for title in sets}
 
 
 def _peer(name: str) -> Runner:
-    if WORKLOADS[name].peer == "torch":
+    if WORKLOADS[name].peer == "PyTorch":
         import torch
 
         torch.set_num_threads(cores())
     runner: Runner = WORKLOADS[name].module.peer()
     return runner
-
-
-def _turn(runner: Runner, sets: Sets, batchings: dict[str, Batching]) -> Turn:
-    timings = {title: _timed(runner, samples, batchings[title]) for title, samples in sets.items()}
-    return Turn(timings, peak_bytes())
-
-
-def _timed(runner: Runner, samples: Sequence[Any], batching: Batching) -> Timing:
-    groups = batching.split(samples)
-    batches = [runner.prepare([samples[number] for number in group]) for group in groups]
-    # The first pass lets an engine build and cache what it needs for each shape.
-    for _ in range(2):
-        start = time.perf_counter()
-        results = [runner.call(batch) for batch in batches]
-        seconds = time.perf_counter() - start
-    return Timing(batching, seconds, np.concatenate(results)[np.argsort(np.concatenate(groups))])

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from benchmarks.converted import Runner, texts
+from benchmarks.converted import texts
 from benchmarks.encoder.workload import missing_data
+from benchmarks.passes import Runner
 
 __all__ = ["graph", "missing_data", "peer", "sets"]
 

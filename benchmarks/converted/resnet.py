@@ -4,21 +4,21 @@ COCO is by Lin et al. 2014 and the COCO Consortium, under CC BY 4.0.
 """
 
 import json
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.converted import Runner
+from benchmarks import data_file
+from benchmarks.passes import Runner
 
 MODEL = "microsoft/resnet-50"
-_IMAGES = 32
+_IMAGES = 16
 
 
 def _annotations() -> Path:
-    return Path(os.environ.get("RAGC_DATA", "../shared/data"), "coco", "boxes.json")
+    return data_file("coco", "boxes.json")
 
 
 def missing_data() -> str | None:

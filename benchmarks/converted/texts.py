@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.converted import Runner
-from benchmarks.encoder.contenders import pad
-from benchmarks.encoder.workload import read_set
+from benchmarks.encoder.model import pad
+from benchmarks.encoder.workload import SET_SIZES, read_set
+from benchmarks.passes import Runner
 
-_SET_SIZES = {"questions": 128, "sentences": 64, "passages": 32}
 _MAX_TOKENS = 256
 
 
@@ -23,7 +22,7 @@ def token_sets(model: str, shrink: int) -> dict[str, list[Any]]:
             map(np.array, tokenize(texts, truncation=True, max_length=_MAX_TOKENS).input_ids)
         )
 
-    return {title: ids(read_set(title)[: max(n // shrink, 1)]) for title, n in _SET_SIZES.items()}
+    return {title: ids(read_set(title, 2 * shrink)) for title in SET_SIZES}
 
 
 def converted(module: Any) -> Any:

@@ -4,14 +4,15 @@ import importlib
 from types import ModuleType
 from typing import NamedTuple
 
-from benchmarks.encoder.batching import AS_THEY_COME, PEER_BATCHINGS, Batching
+from benchmarks.batching import AS_THEY_COME, PEER_BATCHINGS, Batching
 
 
 class Workload(NamedTuple):
+    title: str
     module_name: str
     # The least that the converted model's speed may be, over that of the peer.
     speedup: float
-    peer: str = "torch"
+    peer: str = "PyTorch"
     # The peer gets the fastest of these on each set.
     peer_batchings: tuple[Batching, ...] = PEER_BATCHINGS
     batching: Batching = AS_THEY_COME
@@ -24,10 +25,11 @@ class Workload(NamedTuple):
 
 
 WORKLOADS = {
-    "minilm": Workload("minilm", 1 / 1.1, "ragc.models.bert", (AS_THEY_COME,)),
-    "mpnet": Workload("mpnet", 1.3),
-    "distilgpt2": Workload("distilgpt2", 1.3),
+    "minilm": Workload("MiniLM", "minilm", 1 / 1.1, "ragc.models.bert", (AS_THEY_COME,)),
+    "mpnet": Workload("MPNet", "mpnet", 1.3),
+    "distilgpt2": Workload("DistilGPT-2", "distilgpt2", 1.3),
     "resnet": Workload(
+        "ResNet-50",
         "resnet",
         1,
         peer_batchings=tuple(Batching(size, by_length=True) for size in (2, 4, 8)),

@@ -1,4 +1,3 @@
-"""all-MiniLM-L6-v2 in float32: ragc beside OpenVINO, ONNX Runtime and PyTorch."""
+"""all-MiniLM-L6-v2 at each precision: ragc beside OpenVINO, ONNX Runtime and PyTorch."""
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-ONNX_MODEL = "Xenova/all-MiniLM-L6-v2"

@@ -1,66 +1,93 @@
 """Times all-MiniLM-L6-v2 in ragc and in its peers, each peer with its best batching."""
 
-import argparse
-import sys
+from argparse import Namespace
 
-from benchmarks.encoder import MODEL
-from benchmarks.encoder.batching import AS_THEY_COME, Batching
+from benchmarks.batching import AS_THEY_COME, SINGLY, Batching
+from benchmarks.command import Command, Report, each_round, progress, python_of
+from benchmarks.encoder import MODEL, kernels
 from benchmarks.encoder.contenders import CONTENDERS
-from benchmarks.encoder.measure import Turn, best_batchings, take_turn
-from benchmarks.encoder.report import TOLERANCE, Results, print_report
-from benchmarks.encoder.workload import SET_SIZES, Rows, missing_data, read_set
-from benchmarks.fma_peak import FmaLoop
+from benchmarks.encoder.measure import results_of, take_turn, try_batchings
+from benchmarks.encoder.model import MINILM
+from benchmarks.encoder.report import Results, report
+from benchmarks.encoder.similarity import pairs_file, read_pairs
+from benchmarks.encoder.workload import SET_SIZES, SINGLE_TEXTS, SINGLES, missing_data, read_set
 from benchmarks.isolation import run_isolated
-from benchmarks.machine import cores, processor
+from benchmarks.machine import extensions
 from benchmarks.options import positive
+from benchmarks.peaks import fma_peak, memory_peak
+from benchmarks.standings import Standings
+from ragc.compiler.targets import host
 from ragc.models import bert
 
 
-def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.encoder", description=__doc__)
-    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    parser.add_argument("--rounds", type=positive, default=5)
-    parser.add_argument("--texts", type=positive, help="at most this many of each set, to try out")
-    parser.add_argument("--peer-python", default=sys.executable, help="runs all but ragc")
-    return parser.parse_args()
+def is_emulated(name: str) -> bool:
+    return CONTENDERS[name].precision == "bf16" and not host().is_native("bf16")
 
 
-def choose_batchings(name: str, sets: dict[str, Rows], python: str) -> dict[str, Batching]:
-    if name == "ragc":
-        return dict.fromkeys(sets, AS_THEY_COME)
-    print(f"Finding the best batchings for {name}", file=sys.stderr)
-    return run_isolated(best_batchings, name, sets, python=python)
-
-
-def main() -> None:
-    options = parse_options()
-    if reason := missing_data():
-        print(f"Skipped: {reason}")
-        return
-    tokenize, fma = bert.load_tokenizer(MODEL), FmaLoop()
-    sets = {title: tokenize(read_set(title)[: options.texts]).tolist() for title in SET_SIZES}
-    print(f"{MODEL} in float32 on {cores()} cores of {processor()}, {fma.vector_bits}-bit vectors")
-    for title, rows in sets.items():
-        print(f"{len(rows)} {title}, {sum(map(len, rows))} tokens")
-
-    pythons = {
-        name: sys.executable if name == "ragc" else options.peer_python
-        for name in options.contenders
+def correlations(batchings: dict[str, Batching], options: Namespace) -> dict[str, float]:
+    """The peers in float32 are left out, since they agree with ragc."""
+    progress("Embedding the pairs of sentences")
+    pairs = read_pairs(options.texts)
+    rows = bert.load_tokenizer(MODEL)(pairs.sentences).tolist()
+    return {
+        name: pairs.correlation(
+            run_isolated(results_of, name, MINILM, rows, batching, python=python_of(name, options))
+        )
+        for name, batching in batchings.items()
+        if name == "ragc" or CONTENDERS[name].precision != "float32"
     }
-    batchings = {name: choose_batchings(name, sets, python) for name, python in pythons.items()}
-    turns: dict[str, list[Turn]] = {name: [] for name in pythons}
-    peak = 0.0
-    for number in range(1, options.rounds + 1):
-        print(f"Round {number} of {options.rounds}", file=sys.stderr)
-        peak = max(peak, fma.peak())
-        for name, python in pythons.items():
-            turns[name].append(run_isolated(take_turn, name, sets, batchings[name], python=python))
 
-    results = Results(sets, turns, peak)
-    print_report(results)
-    if names := results.disagreeing():
-        sys.exit(f"Further than {TOLERANCE} from {results.reference}: {', '.join(names)}")
+
+def measure(options: Namespace) -> Report:
+    if cause := missing_data():
+        return Report(skipped=[f"the encoder: {cause}"])
+    tokenize = bert.load_tokenizer(MODEL)
+    batched = {title: tokenize(read_set(title)[: options.texts]).tolist() for title in SET_SIZES}
+    sets = batched | {SINGLES: batched["questions"][:SINGLE_TEXTS]}
+    # ragc's emulation is run for its accuracy. The peers' would show nothing.
+    asked = [name for name in CONTENDERS if name in options.contenders]
+    names = [name for name in asked if not (CONTENDERS[name].is_peer and is_emulated(name))]
+
+    batchings, releases, profiles = {}, {}, {}
+    for name in names:
+        batchings[name] = dict.fromkeys(batched, AS_THEY_COME) | {SINGLES: SINGLY}
+        if CONTENDERS[name].is_peer:
+            progress(f"Finding the best batchings for {name}")
+            trial = run_isolated(try_batchings, name, MINILM, batched, python=options.peer_python)
+            batchings[name] |= trial.batchings
+            releases[name] = trial.release
+        elif not is_emulated(name):
+            progress(f"Profiling {name}")
+            precision = CONTENDERS[name].precision
+            profiles[precision] = run_isolated(kernels.profile, precision, batched)
+
+    standings, peak = Standings(), 0.0
+    for number in each_round(options.rounds):
+        peak = max(peak, fma_peak())
+        for name in names:
+            if number == 1 or not is_emulated(name):
+                arguments, python = (name, MINILM, sets, batchings[name]), python_of(name, options)
+                turn = run_isolated(take_turn, *arguments, python=python, cold=number == 1)
+                standings.add(name, turn)
+
+    has_pairs = pairs_file().is_file()
+    for_short_texts = {name: each["questions"] for name, each in batchings.items()}
+    results = Results(
+        sets,
+        standings,
+        releases,
+        correlations(for_short_texts, options) if has_pairs else {},
+        profiles,
+        peak,
+        memory_peak(),
+        has_bf16=not any(map(is_emulated, asked)),
+        has_byte_dots=not {"VNNI", "dot products"}.isdisjoint(extensions()),
+    )
+    absent = "the correlations: RAGC_DATA names no folder with text/sts_pairs.tsv"
+    return report(results)._replace(skipped=[] if has_pairs else [absent])
 
 
 if __name__ == "__main__":
-    main()
+    command = Command("benchmarks.encoder", __doc__, rounds=3).with_peers(CONTENDERS)
+    command.add_argument("--texts", type=positive, help="at most this many of each set, to try out")
+    command.run(measure)

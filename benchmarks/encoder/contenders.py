@@ -1,135 +1,130 @@
-"""Each engine, set up for speed in float32 on all cores. Each imports only its own library.
+"""Each engine, set up for speed on all cores. Each imports only its own library.
 
-`prepare` lays out a batch as the engine's tokenizer would, and is not timed. The call, from those
-arrays to unit vectors, is.
+A batch is laid out as the engine's tokenizer would, which is not timed. The call, from those
+arrays to pooled vectors or scores, is.
 """
 
-import os
-import sys
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from benchmarks.encoder import MODEL, ONNX_MODEL
-from benchmarks.encoder.workload import Rows
+from benchmarks.encoder.model import Model, Padded
+from benchmarks.isolation import require_no_pytorch
 from benchmarks.machine import cores
-
-Padded = dict[str, NDArray[np.int64]]
-
-
-class Contender(Protocol):
-    version: str
-
-    def prepare(self, rows: Rows) -> Any: ...
-
-    def __call__(self, batch: Any) -> Any: ...
+from benchmarks.passes import Runner, Samples
 
 
-class Ragc:
-    def __init__(self) -> None:
-        import ragc as rc
-        from ragc.models import bert
+def compiled(model: Model, precision: str) -> Any:
+    import ragc as rc
+    from ragc.models import bert
 
-        # Every process compiles, so that its memory does not depend on what an earlier one left.
-        os.environ["RAGC_CACHE_MAX_MB"] = "0"
-        self.version = version("ragc")
-        self.prepare = rc.array
-        self._module = rc.compile(bert.load(MODEL))
-        if "torch" in sys.modules:
-            sys.exit("TVM has imported PyTorch: measure ragc in an environment without it")
-
-    def __call__(self, batch: Any) -> Any:
-        return self._module(ids=batch)["embedding"]
+    graph = (
+        bert.load(model.name, scores=True) if model.result == "scores" else bert.load(model.name)
+    )
+    return rc.compile(graph, precision=precision)
 
 
-class OpenVino:
-    def __init__(self) -> None:
-        import openvino
+def with_ragc(model: Model, precision: str) -> Runner:
+    import ragc as rc
 
-        self.version = version("openvino")
-        self.prepare = pad
-        options = {
-            "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": "f32",  # The default is bf16 where the processor has it.
-            "INFERENCE_NUM_THREADS": cores(),
-        }
-        model = openvino.Core().compile_model(_onnx_file(), "CPU", options)
-        self._request = model.create_infer_request()
+    module = compiled(model, precision)
+    require_no_pytorch()
+    if model.result != "scores":
+        return Runner(rc.array, lambda ids: module(ids=ids)["embedding"])
 
-    def __call__(self, batch: Padded) -> Any:
-        tokens = self._request.infer(batch, share_inputs=True, share_outputs=True)[0]
-        return pool(tokens, batch["attention_mask"])
+    def prepare(pairs: Samples) -> dict[str, Any]:
+        ids, segments = (rc.array(list(rows)) for rows in zip(*pairs, strict=True))
+        return {"ids": ids, "segments": segments}
+
+    return Runner(prepare, lambda batch: module(**batch)["scores"])
 
 
-class OnnxRuntime:
-    def __init__(self) -> None:
-        import onnxruntime
+def with_openvino(model: Model, precision: str) -> Runner:
+    import openvino
 
-        onnxruntime.disable_telemetry_events()
-        self.version = version("onnxruntime")
-        self.prepare = pad
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-        options.intra_op_num_threads = cores()
-        self._session = onnxruntime.InferenceSession(
-            _onnx_file(), options, providers=["CPUExecutionProvider"]
-        )
+    options = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": {"float32": "f32", "bf16": "bf16"}[precision],
+        "INFERENCE_NUM_THREADS": cores(),
+    }
+    built = openvino.Core().compile_model(model.onnx_file(), "CPU", options)
+    request = built.create_infer_request()
 
-    def __call__(self, batch: Padded) -> Any:
-        return pool(self._session.run(None, batch)[0], batch["attention_mask"])
+    def call(batch: Padded) -> Any:
+        output = request.infer(batch, share_inputs=True, share_outputs=True)[0]
+        return model.pooled(output, batch["attention_mask"])
 
-
-class PyTorch:
-    def __init__(self) -> None:
-        import torch
-        from transformers import AutoModel
-
-        torch.set_num_threads(cores())
-        self.version = version("torch")
-        self._torch = torch
-        self._model = AutoModel.from_pretrained(
-            MODEL, dtype=torch.float32, attn_implementation="sdpa", add_pooling_layer=False
-        ).eval()
-
-    def prepare(self, rows: Rows) -> Any:
-        return {name: self._torch.from_numpy(array) for name, array in pad(rows).items()}
-
-    def __call__(self, batch: Any) -> Any:
-        with self._torch.inference_mode():
-            tokens = self._model(**batch).last_hidden_state
-        return pool(tokens.numpy(), batch["attention_mask"].numpy())
+    return Runner(model.padded, call)
 
 
-CONTENDERS: dict[str, Callable[[], Contender]] = {
-    "ragc": Ragc,
-    "openvino": OpenVino,
-    "onnxruntime": OnnxRuntime,
-    "pytorch": PyTorch,
+def with_onnxruntime(model: Model, precision: str) -> Runner:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.intra_op_num_threads = cores()
+    session = onnxruntime.InferenceSession(
+        model.onnx_file(precision), options, providers=["CPUExecutionProvider"]
+    )
+
+    def call(batch: Padded) -> Any:
+        return model.pooled(session.run(None, batch)[0], batch["attention_mask"])
+
+    return Runner(model.padded, call)
+
+
+def with_pytorch(model: Model, precision: str) -> Runner:
+    import torch
+
+    torch.set_num_threads(cores())
+    network = model.in_pytorch({"float32": "float32", "bf16": "bfloat16"}[precision])
+
+    def prepare(samples: Samples) -> dict[str, Any]:
+        return {name: torch.from_numpy(array) for name, array in model.padded(samples).items()}
+
+    def call(batch: dict[str, Any]) -> Any:
+        with torch.inference_mode():
+            output = network(**batch)[0].float()
+        return model.pooled(output.numpy(), batch["attention_mask"].numpy())
+
+    return Runner(prepare, call)
+
+
+class Contender(NamedTuple):
+    engine: str
+    package: str
+    start: Callable[[Model, str], Runner]
+    precision: str = "float32"
+
+    @property
+    def is_peer(self) -> bool:
+        return self.engine != "ragc"
+
+    def runner(self, model: Model) -> Runner:
+        return self.start(model, self.precision)
+
+    def release(self) -> str:
+        return f"{self.engine} {version(self.package)}"
+
+
+_RAGC = Contender("ragc", "ragc", with_ragc)
+_OPENVINO = Contender("OpenVINO", "openvino", with_openvino)
+_ONNXRUNTIME = Contender("ONNX Runtime", "onnxruntime", with_onnxruntime)
+_PYTORCH = Contender("PyTorch", "torch", with_pytorch)
+
+CONTENDERS = {
+    "ragc": _RAGC,
+    "openvino": _OPENVINO,
+    "onnxruntime": _ONNXRUNTIME,
+    "pytorch": _PYTORCH,
+    "ragc-bf16": _RAGC._replace(precision="bf16"),
+    "openvino-bf16": _OPENVINO._replace(precision="bf16"),
+    "pytorch-bf16": _PYTORCH._replace(precision="bf16"),
+    "ragc-int8": _RAGC._replace(precision="int8"),
+    "onnxruntime-int8": _ONNXRUNTIME._replace(precision="int8"),
 }
 
 
-def pad(rows: Rows) -> Padded:
-    lengths = np.array([len(row) for row in rows])
-    mask = np.arange(lengths.max()) < lengths[:, None]
-    ids = np.zeros(mask.shape, np.int64)
-    ids[mask] = np.concatenate(rows)
-    return {
-        "input_ids": ids,
-        "attention_mask": mask.astype(np.int64),
-        "token_type_ids": np.zeros_like(ids),
-    }
-
-
-def pool(tokens: NDArray[np.float32], mask: NDArray[np.int64]) -> Any:
-    """The normalised mean. It avoids BLAS, whose threads would compete with the engine's."""
-    sums = np.einsum("bt,btd->bd", mask.astype(np.float32), tokens)
-    return sums / np.sqrt((sums * sums).sum(axis=1, keepdims=True))
-
-
-def _onnx_file() -> str:
-    from huggingface_hub import hf_hub_download
-
-    return hf_hub_download(ONNX_MODEL, "onnx/model.onnx")
+def peers_among(names: Any, precision: str) -> list[str]:
+    return [n for n in names if CONTENDERS[n].is_peer and CONTENDERS[n].precision == precision]

@@ -1,15 +1,18 @@
-"""The three sets of texts, and the arithmetic that embedding them takes."""
+"""The sets of texts, and the arithmetic that embedding them takes."""
 
-import os
 from pathlib import Path
+
+from benchmarks import data_file
 
 Rows = list[list[int]]
 
 SET_SIZES = {"questions": 256, "sentences": 128, "passages": 64}
+# A fourth set, of the first questions, on which every contender gets one text a call.
+SINGLES, SINGLE_TEXTS = "one question", 32
 
 
 def text_file(name: str) -> Path:
-    return Path(os.environ.get("RAGC_DATA", "../shared/data"), "text", f"squad_{name}.txt")
+    return data_file("text", f"squad_{name}.txt")
 
 
 def missing_data() -> str | None:
@@ -21,8 +24,9 @@ def missing_data() -> str | None:
     )
 
 
-def read_set(name: str) -> list[str]:
-    return text_file(name).read_text(encoding="utf-8").splitlines()[: SET_SIZES[name]]
+def read_set(name: str, shrink: int = 1) -> list[str]:
+    lines = text_file(name).read_text(encoding="utf-8-sig").splitlines()
+    return lines[: max(SET_SIZES[name] // shrink, 1)]
 
 
 def flops(rows: Rows) -> int:

@@ -1,49 +1,43 @@
 """Measures ragc's peak memory against the tokens in a batch, and over batches of all sizes."""
 
-import argparse
+from argparse import Namespace
 
+from benchmarks.command import Command, Report, progress
 from benchmarks.encoder_memory.measure import peak_of_one_batch, sizes_over_batches
 from benchmarks.isolation import run_isolated
-from benchmarks.machine import MEGABYTE
 from benchmarks.options import positive
-from benchmarks.tables import print_table
+from benchmarks.tables import MEGABYTE, Table, megabytes
 
 # At the same number of tokens, memory that grew with the square of a row's length would show.
 ROW_LENGTHS = (16, 512)
 
 
-def growth_row(tokens: int, length: int) -> list[str]:
+def added(tokens: int, length: int) -> str:
     rows = max(1, tokens // length)
+    progress(f"{rows} rows of {length}")
     at_rest, peak = run_isolated(peak_of_one_batch, rows, length)
-    per_token = (peak - at_rest) / (rows * length) / 1000
-    sizes = map(megabytes, (peak, peak - at_rest))
-    return [str(rows * length), f"{rows} x {length}", *sizes, f"{per_token:.1f}"]
+    return f"{megabytes(peak - at_rest)} ({(peak - at_rest) / (rows * length) / 1000:.1f})"
 
 
-def megabytes(size: int) -> str:
-    return f"{size / MEGABYTE:.1f}"
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.encoder_memory", description=__doc__)
-    parser.add_argument("--tokens", type=positive, nargs="+", default=[1024, 4096, 16384, 65536])
-    parser.add_argument("--batches", type=positive, default=1000)
-    options = parser.parse_args()
-
-    print_table(
-        "One batch, each in a new process",
-        ["tokens", "rows x length", "peak MB", "MB above rest", "kB a token"],
-        (growth_row(tokens, length) for length in ROW_LENGTHS for tokens in options.tokens),
-    )
-
+def measure(options: Namespace) -> Report:
+    progress(f"{options.batches} batches")
     sizes = run_isolated(sizes_over_batches, options.batches)
-    marks = sorted({max(1, options.batches * tenth // 10) for tenth in range(11)})
-    print_table(
-        f"{options.batches} batches in one process, no two with the same number of tokens",
-        ["batches so far", "resident MB", "peak MB"],
-        ([str(mark), *map(megabytes, sizes[mark - 1])] for mark in marks),
+    marks = sorted({max(1, options.batches * tenths // 10) for tenths in (1, 5, 10)})
+    growth = Table(
+        "Megabytes that a call adds to a process at rest, and in brackets the kilobytes a token:",
+        ["Tokens in the batch", *(f"Rows of {length}" for length in ROW_LENGTHS)],
+        [[f"{n:,}", *(added(n, length) for length in ROW_LENGTHS)] for n in options.tokens],
     )
+    lasting = Table(
+        "One process, over batches of which no two have the same number of tokens:",
+        ["Batches so far", "Resident MB", "Peak MB"],
+        [[f"{mark:,}", *(f"{size / MEGABYTE:.1f}" for size in sizes[mark - 1])] for mark in marks],
+    )
+    return Report([growth, lasting])
 
 
 if __name__ == "__main__":
-    main()
+    command = Command("benchmarks.encoder_memory", __doc__, rounds=None)
+    command.add_argument("--tokens", type=positive, nargs="+", default=[1024, 4096, 16384, 65536])
+    command.add_argument("--batches", type=positive, default=1000)
+    command.run(measure)

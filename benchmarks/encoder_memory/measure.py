@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.encoder.contenders import Ragc
+from benchmarks.encoder.contenders import CONTENDERS
+from benchmarks.encoder.model import MINILM
 from benchmarks.machine import peak_bytes, reset_peak, resident_bytes
+from benchmarks.passes import Runner
 
 _LONGEST_ROW = 256
 _IDS = 1000
@@ -17,7 +19,7 @@ def peak_of_one_batch(rows: int, length: int) -> tuple[int, int]:
     batch = _batch(encoder, [length] * rows)
     reset_peak()
     at_rest = resident_bytes()
-    encoder(batch)
+    encoder.call(batch)
     return at_rest, peak_bytes()
 
 
@@ -30,18 +32,18 @@ def sizes_over_batches(count: int) -> list[tuple[int, int]]:
         lengths: list[int] = []
         while left := tokens - sum(lengths):
             lengths.append(min(left, random.integers(1, _LONGEST_ROW + 1)))
-        encoder(_batch(encoder, lengths))
+        encoder.call(_batch(encoder, lengths))
         sizes.append((resident_bytes(), peak_bytes()))
     return sizes
 
 
-def _warm_encoder() -> Ragc:
+def _warm_encoder() -> Runner:
     """One that has touched its weights and started its threads."""
-    encoder = Ragc()
-    encoder(_batch(encoder, [8] * 4))
+    encoder = CONTENDERS["ragc"].runner(MINILM)
+    encoder.call(_batch(encoder, [8] * 4))
     return encoder
 
 
-def _batch(encoder: Ragc, lengths: list[int]) -> Any:
+def _batch(encoder: Runner, lengths: list[int]) -> Any:
     random = np.random.default_rng(0)
     return encoder.prepare([random.integers(_IDS, size=length).tolist() for length in lengths])

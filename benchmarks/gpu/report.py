@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from benchmarks.gpu.parts import FAILED, NOT_RUN, PASSED
 from benchmarks.gpu.timing import OURS, TUNED
-from benchmarks.tables import print_table
+from benchmarks.tables import Table
 from ragc.compiler.records import Records
 
 ENCODER_SPEEDUP, COPY_SHARE = 1.6, 0.7
@@ -42,7 +42,7 @@ def print_report(parts: Outcomes, records: Records) -> None:
     }
     for title, (header, rows) in tables.items():
         if rows := list(rows):
-            print_table(title, header, rows)
+            print(f"\n{Table(title, header, rows)}")
 
 
 def _counts(parts: Outcomes) -> Iterator[list[str]]:

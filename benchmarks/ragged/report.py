@@ -1,14 +1,15 @@
 """Turns the rounds' measurements into medians, verdicts on the targets, and one on agreement."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
 
-from benchmarks.machine import MEGABYTE
+from benchmarks.command import Report
 from benchmarks.ragged.measure import Timing
 from benchmarks.ragged.workloads import PEERS, WORKLOADS
-from benchmarks.tables import print_table
+from benchmarks.tables import MEGABYTE, Table, judged_speed, megabytes, milliseconds, times, verdict
 
 # Relative to a value's own size plus the mean size. The peers sum long rows in plain float32.
 TOLERANCE = 1e-3
@@ -24,8 +25,8 @@ class Results:
     def seconds(self, name: str, contender: str = "ragc") -> float:
         return median(timing.seconds for timing in self.timings[name][contender])
 
-    def megabytes(self, name: str, contender: str = "ragc") -> float:
-        return median(timing.peak_bytes for timing in self.timings[name][contender]) / MEGABYTE
+    def peak_bytes(self, name: str, contender: str = "ragc") -> float:
+        return median(timing.peak_bytes for timing in self.timings[name][contender])
 
     def fastest_peer(self, name: str) -> str | None:
         peers = self.timings[name].keys() - {"ragc"}
@@ -54,43 +55,68 @@ def _agree(timing: Timing, reference: Timing) -> bool:
     return np.allclose(found, expected, TOLERANCE, TOLERANCE * np.abs(expected).mean())
 
 
-def print_report(results: Results) -> None:
+def report(results: Results) -> Report:
     everyone = {contender for contenders in results.timings.values() for contender in contenders}
-    columns = [contender for contender in ("ragc", *PEERS) if contender in everyone]
-    for title, cell in {
-        "Milliseconds a call": lambda *key: f"{1000 * results.seconds(*key):.4g}",
-        "Peak MB of one call, beyond its arguments": lambda *key: f"{results.megabytes(*key):.1f}",
-    }.items():
-        rows = (
-            [name, *(cell(name, column) if column in ran else "" for column in columns)]
-            for name, ran in results.timings.items()
-        )
-        print_table(title, ["", *columns], rows)
-    print_table(
-        f"Targets. The measured peaks are {results.peak_flops / 1e9:.0f} GFLOP/s "
-        f"and {results.peak_bandwidth / 1e9:.0f} GB/s of reads from memory",
-        ["", "ragc has", "target", "", "share of peak"],
-        (
-            [name, *verdict, results.share_of_peak(name)]
-            for name, ran in results.timings.items()
-            if "ragc" in ran and (verdict := _verdict(results, name))
+    columns = {key: name for key, name in {"ragc": "ragc", **PEERS}.items() if key in everyone}
+
+    def cells(name: str, cell: Callable[[str, str], str]) -> list[str]:
+        return [cell(name, column) if column in results.timings[name] else "" for column in columns]
+
+    def time(name: str, contender: str) -> str:
+        return milliseconds(results.seconds(name, contender))
+
+    def memory(name: str, contender: str) -> str:
+        return megabytes(results.peak_bytes(name, contender))
+
+    bounded = [name for name in results.timings if WORKLOADS[name].within]
+    raced = [name for name in results.timings if WORKLOADS[name].speedup]
+    others = [name for name in results.timings if name not in raced]
+    tables = [
+        Table(
+            f"Milliseconds a call. The peaks are {results.peak_flops / 1e9:.0f} GFLOP/s "
+            f"and {results.peak_bandwidth / 1e9:.0f} GB/s from memory.",
+            ["Workload", *columns.values(), "Speed", "Target", "ragc's share of the peak"],
+            [[name, *cells(name, time), *_against_peers(results, name)] for name in raced],
         ),
-    )
+        Table(
+            "Milliseconds a call, where the target is ragc's own time on another workload:",
+            ["Workload", *columns.values(), "ragc takes", "Target"],
+            [
+                [
+                    name,
+                    *cells(name, time),
+                    *(_bound(results, name) if name in bounded else ["", ""]),
+                ]
+                for name in others
+            ],
+        ),
+        Table(
+            "Megabytes that a call adds to its arguments:",
+            ["Workload", *columns.values()],
+            [[name, *cells(name, memory)] for name in raced if not name.startswith("tiny")],
+        ),
+    ]
+    return Report(tables, [f"the results differ: {each}" for each in results.disagreeing()])
 
 
-def _verdict(results: Results, name: str) -> list[str] | None:
-    workload = WORKLOADS[name]
-    if workload.within:
-        baseline, most = workload.within
-        ratio = results.seconds(name) / results.seconds(baseline)
-        found = f"{ratio:.2f}x the time of {baseline}"
-        if workload.rows != WORKLOADS[baseline].rows:
-            # Less than this is lost among the stacks of new threads.
-            memory = results.megabytes(name) / max(results.megabytes(baseline), 1)
-            found, ratio = f"{found}, {memory:.1f}x its memory", max(ratio, memory)
-        return [found, f"at most {most}x", "met" if ratio <= most else "MISSED"]
-    if workload.speedup and (peer := results.fastest_peer(name)):
-        ratio = results.seconds(name, peer) / results.seconds(name)
-        outcome = "met" if ratio >= workload.speedup else "MISSED"
-        return [f"{ratio:.2f}x the speed of {peer}", f"at least {workload.speedup}x", outcome]
-    return None
+def _against_peers(results: Results, name: str) -> list[str]:
+    if "ragc" not in results.timings[name]:
+        return ["", "", ""]
+    cells = ["", ""]
+    if peer := results.fastest_peer(name):
+        speedup = results.seconds(name, peer) / results.seconds(name)
+        cells = judged_speed(speedup, WORKLOADS[name].speedup)
+    return [*cells, results.share_of_peak(name)]
+
+
+def _bound(results: Results, name: str) -> list[str]:
+    if "ragc" not in results.timings[name]:
+        return ["", ""]
+    baseline, most = WORKLOADS[name].within
+    ratio = results.seconds(name) / results.seconds(baseline)
+    found = f"{times(ratio)} the time of {baseline}"
+    if WORKLOADS[name].rows != WORKLOADS[baseline].rows:
+        # Less than a megabyte is lost among the stacks of new threads.
+        memory = results.peak_bytes(name) / max(results.peak_bytes(baseline), MEGABYTE)
+        found, ratio = f"{found}, {memory:.1f}x its memory", max(ratio, memory)
+    return [found, verdict(f"At most {most}x", ratio <= most)]

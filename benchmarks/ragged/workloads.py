@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 from benchmarks.ragged import inputs
 from benchmarks.ragged.inputs import CANDIDATES, Array, Rows
 
-PEERS = ("numba", "torch", "padded", "nested", "awkward")
+PEERS = {
+    "numba": "Numba",
+    "torch": "PyTorch",
+    "padded": "Padded",
+    "nested": "Nested",
+    "awkward": "Awkward",
+}
 # The heavy tail would pad the larger workloads to gigabytes.
 _UNPADDED = tuple(peer for peer in PEERS if peer != "padded")
 
@@ -21,7 +27,7 @@ class Workload(NamedTuple):
     speedup: float | None = None
     # Another workload, and the most that ragc's time may be over its time there.
     within: tuple[str, float] | None = None
-    peers: tuple[str, ...] = PEERS
+    peers: tuple[str, ...] = tuple(PEERS)
     # Given for work that arithmetic limits, and not memory.
     flops: Callable[..., int] | None = None
 
@@ -84,9 +90,6 @@ WORKLOADS = {
 }
 
 
-def selected(prefixes: list[str]) -> list[str]:
-    """The workloads of these names, or failing that of these prefixes, and their baselines."""
-    names = {prefix for prefix in prefixes if prefix in WORKLOADS}
-    names |= {name for name in WORKLOADS if name.startswith(tuple(set(prefixes) - names))}
-    names |= {within[0] for name in names if (within := WORKLOADS[name].within)}
-    return [name for name in WORKLOADS if name in names]
+def with_baselines(names: list[str]) -> list[str]:
+    baselines = [within[0] for name in names if (within := WORKLOADS[name].within)]
+    return [name for name in WORKLOADS if name in names + baselines]

@@ -2,14 +2,13 @@
 
 import hashlib
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.machine import MEGABYTE
 from benchmarks.reader.contenders import CONTENDERS, Flat, flat_of
-from benchmarks.tables import print_table
+from benchmarks.tables import MEGABYTE, Table, judged_speed
 
 TARGET = 5
 BASELINE = "Python loop"
@@ -29,7 +28,22 @@ def disagreeing(path: Path) -> list[str]:
     return [name for name in found if found[name] != found[BASELINE]]
 
 
-def race(title: str, path: Path, text_bytes: int, rounds: int) -> None:
+def race(files: Mapping[str, Path], text_bytes: int, rounds: int) -> Table:
+    rows = []
+    for kind, path in files.items():
+        rates = _rates(path, text_bytes, rounds)
+        cells = (f"{wall:.0f} ({cpu:.0f})" for wall, cpu in rates.values())
+        speed = judged_speed(rates["ragc"][0] / rates[BASELINE][0], TARGET)
+        rows.append([kind, *cells, *speed])
+    return Table(
+        f"Megabytes read a second, of {text_bytes / MEGABYTE:.1f}. In brackets are those for each "
+        "second of processor time.",
+        ["File", *CONTENDERS, "Over the loop", "Target"],
+        rows,
+    )
+
+
+def _rates(path: Path, text_bytes: int, rounds: int) -> dict[str, list[float]]:
     times: dict[str, list[tuple[float, float]]] = {name: [] for name in CONTENDERS}
     for _ in range(rounds):
         for name, read in CONTENDERS.items():
@@ -37,13 +51,7 @@ def race(title: str, path: Path, text_bytes: int, rounds: int) -> None:
             for _ in read(path):
                 pass
             times[name].append((time.perf_counter() - wall, time.process_time() - cpu))
-    rates = {
+    return {
         name: [text_bytes / MEGABYTE / median(clock) for clock in zip(*pairs, strict=True)]
         for name, pairs in times.items()
     }
-    gains = {name: wall / rates[BASELINE][0] for name, (wall, _) in rates.items()}
-    rows = (
-        [n, f"{wall:.0f}", f"{cpu:.0f}", f"{gains[n]:.1f}x"] for n, (wall, cpu) in rates.items()
-    )
-    print_table(title, ["", "MB/s", "MB a CPU second", "against the loop"], rows)
-    print(f"\nTarget, {TARGET}x the loop: {'met' if gains['ragc'] >= TARGET else 'MISSED'}.")

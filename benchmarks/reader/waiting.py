@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.reader.rows import SCHEMA
-from benchmarks.tables import print_table
+from benchmarks.tables import Table, verdict
 from ragc import nn
 from ragc.io import recommender
 from ragc.models import wide_deep
@@ -41,7 +41,7 @@ def timed_pass(step: Callable[[Any], object], batches: Callable[[], Iterable[Any
     return Pass(starts[0] - called, seconds / len(starts), 1 - stepping / seconds)
 
 
-def report(files: Mapping[str, Path], rounds: int) -> None:
+def table(files: Mapping[str, Path], rounds: int) -> Table:
     model = wide_deep.Model(wide_deep.Schema(**SCHEMA), ["liked"])
     rows = []
     for size in BATCH_SIZES:
@@ -56,9 +56,9 @@ def report(files: Mapping[str, Path], rounds: int) -> None:
         passes = [[timed_pass(trainer.step, s) for s in sources.values()] for _ in range(rounds)]
         for name, each in zip(sources, zip(*passes, strict=True), strict=True):
             start, seconds, waiting = map(median, zip(*each, strict=True))
-            verdict = "" if name == "memory" else "met" if waiting < TARGET else "MISSED"
+            target = "" if name == "memory" else verdict(f"Under {TARGET:.0%}", waiting < TARGET)
             figures = f"{1e3 * start:.0f}", f"{1e3 * seconds:.3f}", f"{waiting:.1%}"
-            rows.append([str(size), name, *figures, verdict])
-    columns = "ms to the first batch", "then ms a step, with waits", "waiting"
-    header = ["batch", "from", *columns, f"under {TARGET:.0%}"]
-    print_table(f"Training wide-and-deep for {EPOCHS} shuffled epochs", header, rows)
+            rows.append([str(size), name, *figures, target])
+    columns = "ms to the first batch", "Then ms a step, with waits", "Waiting"
+    title = f"Training a tiny wide-and-deep for {EPOCHS} shuffled epochs:"
+    return Table(title, ["Batch", "From", *columns, "Target"], rows)

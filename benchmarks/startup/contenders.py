@@ -4,10 +4,10 @@ Imports are part of what is timed, so each contender makes its own.
 """
 
 import os
-import sys
 import time
 from typing import Any, NamedTuple
 
+from benchmarks.isolation import require_no_pytorch
 from benchmarks.machine import cores, peak_bytes
 
 # Several, of different lengths, since torch.compile takes a size of 1 to be fixed.
@@ -50,8 +50,7 @@ def compile_with_ragc(folder: str, cache: str) -> Start:
     # Tracing is part of compiling, and reads the weights.
     clock = Clock.now()
     start = clock.stop(rc.compile(bert.load(folder))(ids=ids)["embedding"])
-    if "torch" in sys.modules:
-        sys.exit("TVM has imported PyTorch: measure ragc in an environment without it")
+    require_no_pytorch()
     return start
 
 
@@ -93,7 +92,7 @@ def _transformers(folder: str) -> tuple[Any, Any]:
 def _embedded(model: Any, batch: Any) -> Any:
     import torch
 
-    from benchmarks.encoder.contenders import pool
+    from benchmarks.encoder.model import pool
 
     with torch.inference_mode():
         tokens = model(**batch).last_hidden_state

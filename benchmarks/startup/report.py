@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.machine import MEGABYTE
+from benchmarks.command import Report
 from benchmarks.startup.contenders import Start
-from benchmarks.tables import print_table
+from benchmarks.tables import Table, megabytes, verdict
 
 TOLERANCE = 1e-4
 
@@ -30,21 +30,22 @@ class Race(NamedTuple):
         return self.difference <= TOLERANCE
 
 
-def print_race(race: Race) -> None:
-    starts = dict(zip(["ragc", race.peer], zip(*race.rounds, strict=True), strict=True))
-    seconds = {name: median(start.seconds for start in each) for name, each in starts.items()}
-    rows = (
-        [
-            name,
-            f"{seconds[name]:.2f}",
-            f"{median(start.cpu_seconds for start in each):.2f}",
-            f"{max(start.peak_bytes for start in each) / MEGABYTE:.0f}",
-        ]
-        for name, each in starts.items()
+def report(races: list[Race]) -> Report:
+    table = Table(
+        "Seconds to the first result, seconds of processor time, and peak megabytes:",
+        ["", "ragc", "Peer", "Its figures", "Share of its time", "Target"],
+        list(map(_row, races)),
     )
-    print_table(race.title, ["", "seconds", "CPU seconds", "peak MB"], rows)
+    differing = sorted({race.peer for race in races if not race.agrees})
+    return Report([table], [f"ragc is further than {TOLERANCE} from {peer}" for peer in differing])
 
-    share = seconds["ragc"] / seconds[race.peer]
-    print(f"\nragc takes {share:.3f} of the time; results differ by {race.difference:.1e}.")
-    if race.target is not None:
-        print(f"Target, {race.target:.3f}: {'met' if share <= race.target else 'MISSED'}.")
+
+def _row(race: Race) -> list[str]:
+    seconds, cells = [], []
+    for starts in zip(*race.rounds, strict=True):
+        seconds.append(median(start.seconds for start in starts))
+        busy, peak = median(s.cpu_seconds for s in starts), max(s.peak_bytes for s in starts)
+        cells.append(f"{seconds[-1]:.2f} s, {busy:.2f} s, {megabytes(peak)} MB")
+    share = seconds[0] / seconds[1]
+    target = verdict(f"At most {race.target:.2f}", share <= race.target) if race.target else ""
+    return [race.title, cells[0], f"`{race.peer}`", cells[1], f"{share:.3f}", target]

@@ -1,11 +1,10 @@
 """What runs inside a contender's process."""
 
-import os
-import sys
 import time
 from statistics import median
 from typing import Any, NamedTuple
 
+from benchmarks.isolation import require_no_pytorch
 from benchmarks.machine import added_bytes, cores, peak_bytes
 from benchmarks.training.workloads import WORKLOADS
 
@@ -44,9 +43,7 @@ def take_fair_turn(contender: str, *arguments: Any) -> Turn:
         import torch
 
         torch.set_num_threads(cores())
-    # Every process compiles, so that its memory does not depend on what an earlier one left.
-    os.environ["RAGC_CACHE_MAX_MB"] = "0"
     turn = take_turn(contender, *arguments)
-    if contender == "ragc" and "torch" in sys.modules:
-        sys.exit("TVM has imported PyTorch: measure ragc in an environment without it")
+    if contender == "ragc":
+        require_no_pytorch()
     return turn

@@ -5,11 +5,12 @@ from statistics import median
 
 import numpy as np
 
-from benchmarks.machine import MEGABYTE
-from benchmarks.tables import print_table
+from benchmarks.command import Report
+from benchmarks.tables import Table, judged_speed, megabytes, milliseconds, verdict
 from benchmarks.training.measure import Turn
 from benchmarks.training.workloads import WORKLOADS
 
+CONTENDERS = {"ragc": "ragc", "torch": "PyTorch"}
 # Relative. Each update carries the rounding of one step into the losses of all later ones.
 FIRST_TOLERANCE, LATER_TOLERANCE = 1e-4, 1e-3
 
@@ -19,12 +20,10 @@ class Results:
     # By workload and then by contender, one for each round.
     turns: dict[str, dict[str, list[Turn]]]
 
-    def median(self, name: str, contender: str, field: str) -> float:
-        return median(getattr(turn, field) for turn in self.turns[name][contender])
-
-    def advantage(self, name: str, field: str) -> float:
-        """PyTorch's figure over ragc's."""
-        return self.median(name, "torch", field) / max(self.median(name, "ragc", field), 1e-9)
+    def summary(self, name: str, contender: str) -> Turn:
+        """The medians, but the highest peak, since only the first round compiles."""
+        seconds, process_bytes, step_bytes, losses = zip(*self.turns[name][contender], strict=True)
+        return Turn(median(seconds), max(process_bytes), median(step_bytes), losses[0])
 
     def disagreeing(self) -> list[str]:
         """Who, in any round, gave other losses than a workload's last contender."""
@@ -45,37 +44,23 @@ def _agree(turn: Turn, reference: Turn) -> bool:
     )
 
 
-def print_report(results: Results) -> None:
-    print_table(
-        "One training step",
-        ["", "", "ms", "peak MB of the process", "peak MB that steps add", "first loss", "last"],
-        (
-            [
-                name,
-                contender,
-                f"{1000 * results.median(name, contender, 'seconds'):.4g}",
-                f"{results.median(name, contender, 'process_bytes') / MEGABYTE:.0f}",
-                f"{results.median(name, contender, 'step_bytes') / MEGABYTE:.1f}",
-                *(f"{rounds[0].losses[step]:.6g}" for step in (0, -1)),
-            ]
-            for name, contenders in results.turns.items()
-            for contender, rounds in contenders.items()
-        ),
+def report(results: Results) -> Report:
+    names = [CONTENDERS[contender] for contender in next(iter(results.turns.values()))]
+    table = Table(
+        "Milliseconds a step, and the process's peak megabytes. In brackets is what steps add.",
+        ["Workload", *names, "Speed", "Target", *(f"{name}, MB" for name in names), "Memory"],
+        [_row(results, name) for name in results.turns],
     )
-    if compared := [name for name, contenders in results.turns.items() if len(contenders) > 1]:
-        header = ["", "ragc's speed over PyTorch's", "target", "", "its memory over PyTorch's", ""]
-        print_table("Targets", header, ([name, *verdict(results, name)] for name in compared))
+    return Report([table], [f"the losses differ: {each}" for each in results.disagreeing()])
 
 
-def verdict(results: Results, name: str) -> list[str]:
-    speedup, target = results.advantage(name, "seconds"), WORKLOADS[name].speedup
-    process, steps = (
-        1 / max(results.advantage(name, field), 1e-9) for field in ("process_bytes", "step_bytes")
-    )
-    return [
-        f"{speedup:.2f}x",
-        f"at least {target}x",
-        "met" if speedup >= target else "MISSED",
-        f"{process:.2f}x in all, {steps:.2f}x for steps",
-        "met" if max(process, steps) < 1 else "MISSED",
-    ]
+def _row(results: Results, name: str) -> list[str]:
+    turns = [results.summary(name, contender) for contender in results.turns[name]]
+    speed, memory = ["", ""], ""
+    if len(turns) > 1:
+        ours, theirs = turns
+        speed = judged_speed(theirs.seconds / ours.seconds, WORKLOADS[name].speedup)
+        is_less = ours.process_bytes < theirs.process_bytes and ours.step_bytes < theirs.step_bytes
+        memory = verdict("Both less", is_less)
+    sizes = (f"{megabytes(turn.process_bytes)} ({megabytes(turn.step_bytes)})" for turn in turns)
+    return [name, *(milliseconds(turn.seconds) for turn in turns), *speed, *sizes, memory]

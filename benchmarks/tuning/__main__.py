@@ -1,8 +1,7 @@
 """Tunes, and then times the default schedules against the tuned on data that was held back."""
 
-import argparse
-import sys
 import time
+from argparse import Namespace
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -12,11 +11,10 @@ from unittest import mock
 import numpy as np
 
 import ragc as rc
-from benchmarks.machine import cores, processor
-from benchmarks.options import positive
-from benchmarks.tables import print_table
+from benchmarks.command import Command, Report, progress
+from benchmarks.tables import Table
 from benchmarks.tuning.cases import TWO_BUCKETS, Calls, Case, from_scratch, records, tune_all
-from benchmarks.tuning.options import parse
+from benchmarks.tuning.options import add_options, chosen_cases
 from ragc.api.modules import surveyor
 from ragc.compiler import pipeline
 from ragc.compiler.records import recorded
@@ -53,10 +51,11 @@ def alternate(functions: Sequence[Callable[..., Any]], calls: Calls, rounds: int
     return seconds
 
 
-def compare(cases: Sequence[Case], rounds: int) -> list[str]:
-    """The inputs on which tuned is surely slower."""
+def compare(cases: Sequence[Case], rounds: int) -> Report:
+    """It fails on the inputs where tuned is surely slower."""
     rows, slower = [], []
     for case in cases:
+        progress(case.name)
         with records("off"):
             default = case.compiled()
         tuned = case.compiled()
@@ -68,8 +67,8 @@ def compare(cases: Sequence[Case], rounds: int) -> list[str]:
             rows.append([name, *times, f"{1 / median:.2f}x", interval])
             slower += [name] * (low > _TOLERANCE)
     header = ["Input", "Default, ms", "Tuned, ms", "Speed-up", "Interval, 98%"]
-    print_table("On data that the tuner did not see", header, rows)
-    return slower
+    table = Table("On data that the tuner did not see:", header, rows)
+    return Report([table], [f"tuned is slower on {name}" for name in slower])
 
 
 def _sums_with(choose: Chooser) -> Callable[..., Any]:
@@ -77,7 +76,7 @@ def _sums_with(choose: Chooser) -> Callable[..., Any]:
         return TWO_BUCKETS.compiled()
 
 
-def cross_buckets(rounds: int) -> None:
+def cross_buckets(rounds: int) -> Table:
     """Times each bucket's schedules on the inputs of both."""
     batch = rc.Dim("batch")
     bucket_of = surveyor({"x": rc.input("x", [batch, rc.Dim("n", per=batch)]).node})
@@ -95,10 +94,10 @@ def cross_buckets(rounds: int) -> None:
         schedules = "; ".join(sorted(map(schedule_text, chosen[bucket] - {DEFAULT}))) or "default"
         rows.append([name, str(bucket), schedules, *(f"{each * 1e3:.3f}" for each in seconds)])
     header = ["Input", "Bucket", "Its schedule", *(f"With {each}'s, ms" for each in buckets)]
-    print_table("Each bucket's schedule on the inputs of both", header, rows)
+    return Table("Each bucket's schedule on the inputs of both:", header, rows)
 
 
-def survey_cost(rounds: int) -> None:
+def survey_cost(rounds: int) -> Table:
     """The same kernels, with and without the survey that finds the bucket."""
     plain = _sums_with(lambda *_: DEFAULT)
     surveyed = _sums_with(lambda k, t, at: Schedule("plain") if at == BUCKETS[-1] else DEFAULT)
@@ -108,25 +107,23 @@ def survey_cost(rounds: int) -> None:
         without, added = np.median(seconds[:, 0]), np.median(seconds[:, 1] - seconds[:, 0])
         rows.append([f"{count:,}", f"{without:.2f}", f"{added:.2f}", f"{added / without:.1%}"])
     header = ["Rows", "Call, us", "Survey, us", "Share"]
-    print_table("What the survey adds to sums of short rows", header, rows)
+    return Table("What finding the bucket adds to sums of short rows:", header, rows)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.tuning", description=__doc__)
-    parser.add_argument("--rounds", type=positive, default=10)
-    parser.add_argument("--shipped", action="store_true", help="times the records in use, untuned")
-    options = parse(parser, budget=180)
-    print(f"float32 on {cores()} cores of {processor()}")
+def measure(options: Namespace) -> Report:
+    cases = chosen_cases(options)
     with nullcontext() if options.shipped else from_scratch():
         if not options.shipped:
-            tune_all(options.cases, options.budget)
-        slower = compare(options.cases, options.rounds)
-        if TWO_BUCKETS in options.cases:
-            cross_buckets(options.rounds)
-            survey_cost(options.rounds)
-    if slower:
-        sys.exit(f"Tuned is slower on: {', '.join(slower)}")
+            tune_all(cases, options.budget)
+        report = compare(cases, options.rounds)
+        if TWO_BUCKETS not in cases:
+            return report
+        buckets = cross_buckets(options.rounds), survey_cost(options.rounds)
+        return report._replace(tables=[*report.tables, *buckets])
 
 
 if __name__ == "__main__":
-    main()
+    command = Command("benchmarks.tuning", __doc__, rounds=10)
+    command.add_argument("--shipped", action="store_true", help="times the records in use, untuned")
+    add_options(command, budget=180)
+    command.run(measure)

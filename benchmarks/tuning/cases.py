@@ -11,6 +11,7 @@ from typing import Any
 from unittest import mock
 
 import ragc as rc
+from benchmarks.command import progress
 from benchmarks.encoder import MODEL
 from benchmarks.encoder.workload import SET_SIZES, read_set, text_file
 from benchmarks.ragged import inputs
@@ -158,5 +159,5 @@ def tune_all(cases: Sequence[Case], budget: float) -> None:
         model, samples = case.model, case.samples()
         share = case.weight / sum(later.weight for later in cases[place:])
         seconds = max(1.0, share * (end - time.monotonic()))
-        print(f"\nTuning {case.name} for {seconds:.0f} s\n", flush=True)
-        print(rc.tune(model, samples, seconds, quiet=True), flush=True)
+        progress(f"\nTuning {case.name} for {seconds:.0f} s\n")
+        progress(str(rc.tune(model, samples, seconds, quiet=True)))

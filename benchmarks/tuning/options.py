@@ -1,18 +1,19 @@
 """The options that both commands take."""
 
-import argparse
+import sys
+from argparse import ArgumentParser, Namespace
 
 from benchmarks.encoder.workload import missing_data
 from benchmarks.options import positive
-from benchmarks.tuning.cases import CASES
+from benchmarks.tuning.cases import CASES, Case
 
 
-def parse(parser: argparse.ArgumentParser, budget: int) -> argparse.Namespace:
-    """Its `cases` are those that were asked for."""
+def add_options(parser: ArgumentParser, budget: int) -> None:
     parser.add_argument("--budget", type=positive, default=budget, help="seconds of tuning in all")
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
-    options = parser.parse_args()
+
+
+def chosen_cases(options: Namespace) -> list[Case]:
     if "encoder" in options.only and (cause := missing_data()):
-        parser.error(cause)
-    options.cases = [case for name, case in CASES.items() if name in options.only]
-    return options
+        sys.exit(cause)
+    return [case for name, case in CASES.items() if name in options.only]

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from benchmarks.tuning.cases import from_scratch, tune_all
-from benchmarks.tuning.options import parse
+from benchmarks.tuning.options import add_options, chosen_cases
 from ragc.atomic import write_atomically
 from ragc.compiler import records
 from ragc.compiler.targets import host
@@ -14,11 +14,12 @@ from ragc.runtime.threads import thread_count
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.tuning.ship", description=__doc__)
     parser.add_argument("--folder", type=Path, default=records.SHIPPED.resolve())
-    options = parse(parser, budget=600)
+    add_options(parser, budget=600)
+    options = parser.parse_args()
     file = options.folder / records.user_file().name
     old = records.read(file) if file.exists() else {}
     with from_scratch():
-        tune_all(options.cases, options.budget)
+        tune_all(chosen_cases(options), options.budget)
         new = records.read(records.user_file()) if records.user_file().exists() else {}
 
     here = host().name, thread_count()

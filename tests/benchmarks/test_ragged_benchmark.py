@@ -5,17 +5,17 @@ import pytest
 
 from benchmarks.ragged import inputs
 from benchmarks.ragged.measure import Timing, take_turn
-from benchmarks.ragged.report import Results, print_report
-from benchmarks.ragged.workloads import WORKLOADS, selected
+from benchmarks.ragged.report import Results, report
+from benchmarks.ragged.workloads import WORKLOADS, with_baselines
 
 
 def rounds(*seconds, megabytes=10, sample=(2, 1.0, 3.0)):
     return [Timing(time, megabytes * 10**6, 10**9, np.array(sample)) for time in seconds]
 
 
-def report(capsys, timings):
-    print_report(Results(timings, peak_flops=1e11, peak_bandwidth=1e10))
-    return " ".join(capsys.readouterr().out.split())
+def printed(timings):
+    found = report(Results(timings, peak_flops=1e11, peak_bandwidth=1e10))
+    return " ".join(found.markdown(1).split())
 
 
 def test_a_turn_samples_the_result_and_counts_the_rows_that_are_read():
@@ -32,24 +32,22 @@ def test_skewed_rows_hold_as_much_as_even_ones_with_half_in_one_row():
     assert skewed.max() == pytest.approx(even.sum() / 2, rel=0.01)
 
 
-def test_choosing_workloads_by_name_or_prefix_brings_their_baselines():
-    assert selected(["softmax", "own"]) == ["softmax", "attention", "own-attention"]
-    assert selected([""]) == list(WORKLOADS)
-    assert selected(["nothing"]) == []
+def test_choosing_workloads_brings_their_baselines():
+    assert with_baselines(["own-attention", "sum"]) == ["sum", "attention", "own-attention"]
 
 
-@pytest.mark.parametrize(("peer", "verdict"), [(2.5, "met"), (1.9, "MISSED")])
-def test_a_target_is_of_medians_and_against_the_fastest_peer(capsys, peer, verdict):
+@pytest.mark.parametrize(("peer", "verdict"), [(2.5, "met"), (1.9, "**missed**")])
+def test_a_target_is_of_medians_and_against_the_fastest_peer(peer, verdict):
     timings = {"softmax": {"ragc": rounds(1, 9, 1), "numba": rounds(7), "torch": rounds(peer)}}
-    row = f"| {peer:.2f}x the speed of torch | at least 2x | {verdict} | 10% of memory |"
-    assert row in report(capsys, timings)
+    row = f"| {peer:.2f}x | 2x: {verdict} | 10% of memory |"
+    assert row in printed(timings)
 
 
-@pytest.mark.parametrize(("megabytes", "verdict"), [(100, "met"), (200, "MISSED")])
-def test_growth_counts_memory_as_well_as_time(capsys, megabytes, verdict):
+@pytest.mark.parametrize(("megabytes", "verdict"), [(100, "met"), (200, "**missed**")])
+def test_growth_counts_memory_as_well_as_time(megabytes, verdict):
     small, large = rounds(1), rounds(10, megabytes=megabytes)
     timings = {"softmax-1x": {"ragc": small}, "softmax-10x": {"ragc": large}}
-    assert f"| at most 12x | {verdict} |" in report(capsys, timings)
+    assert f"| At most 12x: {verdict} |" in printed(timings)
 
 
 @pytest.mark.parametrize("sample", [(2, 1.0, 3.1), (2, np.nan, 3.0), (3, 1.0, 3.0, 0.0)])

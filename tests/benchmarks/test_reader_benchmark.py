@@ -11,7 +11,7 @@ def test_the_contenders_agree_and_are_timed():
     options = ["--only", "read", "--rows", "1500", "--rounds", "1"]
     command = [sys.executable, "-m", "benchmarks.reader", *options]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert re.findall(r"^\| (\w[\w ]*?) +\| \d+", printed, re.M) == 2 * list(contenders.CONTENDERS)
+    assert re.findall(r"^\| (\w+) +(?:\| \d+ \(\d+\) +){3}", printed, re.M) == ["plain", "gzip"]
 
 
 def test_a_contender_with_another_weight_is_named(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from benchmarks.startup.contenders import Start
-from benchmarks.startup.report import Race, print_race
+from benchmarks.startup.report import Race, report
 
 
 def race(ours, theirs, values=(0, 0, 0)):
@@ -16,11 +16,10 @@ def race(ours, theirs, values=(0, 0, 0)):
     return Race("Title", "peer", 1 / 3, rounds)
 
 
-@pytest.mark.parametrize(("middle", "share", "verdict"), [(3, 0.3, "met"), (4, 0.4, "MISSED")])
-def test_the_verdict_is_on_the_ratio_of_medians(middle, share, verdict, capsys):
-    print_race(race([1, 50, middle], [10, 9, 100]))
-    report = capsys.readouterr().out
-    assert f"takes {share:.3f} of the time" in report and f"0.333: {verdict}" in report
+@pytest.mark.parametrize(("middle", "share", "verdict"), [(3, 0.3, "met"), (4, 0.4, "**missed**")])
+def test_the_verdict_is_on_the_ratio_of_medians(middle, share, verdict):
+    (row,) = report([race([1, 50, middle], [10, 9, 100])]).tables[0].rows
+    assert row[-2:] == [f"{share:.3f}", f"At most 0.33: {verdict}"]
 
 
 @pytest.mark.parametrize(("value", "agrees"), [(5e-5, True), (-2e-4, False), (math.nan, False)])

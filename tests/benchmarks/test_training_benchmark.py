@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from benchmarks.training.measure import Turn
-from benchmarks.training.report import Results, print_report, verdict
+from benchmarks.training.report import Results, report
 
 NAME = "minilm-questions"
 PEER = Turn(seconds=0.3, process_bytes=900e6, step_bytes=400e6, losses=[2.0, 1.0])
@@ -15,14 +15,24 @@ def results(**ragc):
     return Results({NAME: {"ragc": [PEER._replace(**ragc)], "torch": [PEER]}})
 
 
-def test_speed_and_both_kinds_of_memory_are_judged(capsys):
-    good = results(seconds=0.15, process_bytes=450e6, step_bytes=100e6)
-    memory = "0.50x in all, 0.25x for steps"
-    assert verdict(good, NAME) == ["2.00x", "at least 1.5x", "met", memory, "met"]
-    bad = verdict(results(seconds=0.25, process_bytes=450e6, step_bytes=500e6), NAME)
-    assert (bad[2], bad[4]) == ("MISSED", "MISSED")
-    print_report(good)
-    assert memory in capsys.readouterr().out
+def test_speed_and_both_kinds_of_memory_are_judged():
+    (good,) = report(results(seconds=0.15, process_bytes=450e6, step_bytes=100e6)).tables[0].rows
+    assert good[1:] == [
+        "150",
+        "300",
+        "2.00x",
+        "1.5x: met",
+        "450 (100)",
+        "900 (400)",
+        "Both less: met",
+    ]
+    (bad,) = report(results(seconds=0.25, process_bytes=450e6, step_bytes=500e6)).tables[0].rows
+    assert (bad[4], bad[7]) == ("1.5x: **missed**", "Both less: **missed**")
+
+
+def test_the_peak_is_that_of_the_round_that_compiles():
+    turns = [PEER, *[PEER._replace(process_bytes=1)] * 2]
+    assert Results({NAME: {"ragc": turns}}).summary(NAME, "ragc").process_bytes == 900e6
 
 
 @pytest.mark.parametrize("losses", [[2.001, 1.0], [2.0, 1.01], [2.0, math.nan], [2.0]])

@@ -1,12 +1,12 @@
 """Batches of shuffled sentences, spelled out, and the first weights."""
 
-import os
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks import data_file
 from benchmarks.training.tutorials import tutorial
 
 LEARNING_RATE = 1.0
@@ -29,7 +29,7 @@ class Problem(NamedTuple):
 
 
 def _path() -> Path:
-    return Path(os.environ.get("RAGC_DATA", ""), "lm", "train.txt")
+    return data_file("lm", "train.txt")
 
 
 def missing_data(*_: object) -> str | None:

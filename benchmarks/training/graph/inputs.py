@@ -1,12 +1,12 @@
 """The graph as flat lists, the first weights, and what dropout drops in the first steps."""
 
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks import data_file
 from benchmarks.training.graph import tutorial
 
 SEED = 0
@@ -33,7 +33,7 @@ class Problem(NamedTuple):
 
 
 def _path() -> Path:
-    return Path(os.environ.get("RAGC_DATA", ""), "cora", "cora.npz")
+    return data_file("cora", "cora.npz")
 
 
 def missing_data(*_: object) -> str | None:

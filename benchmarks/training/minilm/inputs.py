@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.batching import Batching
 from benchmarks.encoder import MODEL, workload
-from benchmarks.encoder.batching import Batching
 from benchmarks.encoder.workload import Rows, read_set
 
 LEARNING_RATE = 2e-5
@@ -29,8 +29,7 @@ def missing_data(*_: object) -> str | None:
 def problem(shrink: int, text_set: str) -> Problem:
     from ragc.models import bert
 
-    texts = read_set(text_set)
-    rows = bert.load_tokenizer(MODEL)(texts[: max(len(texts) // shrink, 1)]).tolist()
+    rows = bert.load_tokenizer(MODEL)(read_set(text_set, shrink)).tolist()
     return with_head(MODEL, _WIDTH, rows)
 
 

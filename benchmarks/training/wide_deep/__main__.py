@@ -1,17 +1,17 @@
 """Trains wide-and-deep from files, and says what share of the time it waits for the reader."""
 
-import argparse
 import gzip
 import tempfile
 import time
+from argparse import Namespace
 from itertools import product
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-from benchmarks.machine import MEGABYTE, cores, processor
+from benchmarks.command import Command, Report
 from benchmarks.options import positive
-from benchmarks.tables import print_table
+from benchmarks.tables import MEGABYTE, Table, verdict
 from benchmarks.training.tutorials import tutorial
 from benchmarks.training.wide_deep import inputs
 from ragc import nn
@@ -49,17 +49,12 @@ def table_rows(folder: Path, files: dict[str, Path], rounds: int) -> list[list[s
         share = median(run.waiting / run.seconds for run in runs)
         speed = median(run.rows / run.seconds for run in runs)
         case = [str(size), kind, "in order" if seed is None else "shuffled"]
-        rows.append([*case, f"{speed:,.0f}", f"{share:.1%}", "met" if share < TARGET else "MISSED"])
+        target = verdict(f"Under {TARGET:.0%}", share < TARGET)
+        rows.append([*case, f"{speed:,.0f}", f"{share:.1%}", target])
     return rows
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        prog="python -m benchmarks.training.wide_deep", description=__doc__
-    )
-    parser.add_argument("--rounds", type=positive, default=3)
-    parser.add_argument("--megabytes", type=positive, default=200, help="of rows, by repeating")
-    options = parser.parse_args()
+def measure(options: Namespace) -> Report:
     with tempfile.TemporaryDirectory() as scratch:
         folder, data = inputs.movielens(), "MovieLens"
         if inputs.missing_data():
@@ -69,11 +64,13 @@ def main() -> None:
         files = {"text": Path(scratch, "rows.rmf"), "gzip": Path(scratch, "rows.rmf.gz")}
         files["text"].write_bytes(text * copies)
         files["gzip"].write_bytes(gzip.compress(text) * copies)
-        print(f"{copies} copies of {data}, on {cores()} cores of {processor()}", flush=True)
         rows = table_rows(folder, files, options.rounds)
-    header = ["batch", "file", "", "rows a second", "waiting", f"under {TARGET:.0%}"]
-    print_table("Training from a file", header, rows)
+    title = f"Training from {len(text) * copies / MEGABYTE:.0f} MB, which repeats {data}:"
+    header = ["Batch", "File", "Order", "Rows a second", "Waiting", "Target"]
+    return Report([Table(title, header, rows)])
 
 
 if __name__ == "__main__":
-    main()
+    command = Command("benchmarks.training.wide_deep", __doc__, rounds=3)
+    command.add_argument("--megabytes", type=positive, default=200, help="of rows, by repeating")
+    command.run(measure)

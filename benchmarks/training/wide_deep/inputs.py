@@ -1,6 +1,5 @@
 """Batches as flat lists, and the first weights."""
 
-import os
 import tempfile
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks import data_file
 from benchmarks.training.tutorials import tutorial
 
 STEPS = 16
@@ -43,7 +43,7 @@ class Problem(NamedTuple):
 
 
 def movielens() -> Path:
-    return Path(os.environ.get("RAGC_DATA", ""), "movielens")
+    return data_file("movielens")
 
 
 def missing_data(data: str = "movielens", *_: object) -> str | None:
