@@ -94,6 +94,15 @@ def random_weights(width=WIDTH, inner_width=INNER_WIDTH, deviation=0.25):
 WEIGHTS = random_weights()
 
 
+def random_head(labels):
+    shapes = {"pooler.dense": (WIDTH, WIDTH), "classifier": (labels, WIDTH)}
+    random, head = np.random.default_rng(1), {}
+    for name, shape in shapes.items():
+        head[f"{name}.weight"] = random.normal(0, 0.25, shape).astype(np.float32)
+        head[f"{name}.bias"] = random.normal(0, 0.1, shape[0]).astype(np.float32)
+    return head
+
+
 def write_json(path, value):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(value))
@@ -104,6 +113,16 @@ def write_model(folder, weights=WEIGHTS, **config):
     write_json(folder / "tokenizer.json", TOKENIZER)
     save_file(weights, folder / "model.safetensors")
     return folder
+
+
+def write_classifier(folder, labels=1):
+    weights = {
+        name if name.startswith("classifier") else f"bert.{name}": values
+        for name, values in (WEIGHTS | random_head(labels)).items()
+    }
+    names = {str(label): f"LABEL_{label}" for label in range(labels)}
+    kinds = ["BertForSequenceClassification"]
+    return write_model(folder, weights, architectures=kinds, id2label=names)
 
 
 def write_sentence_settings(folder, pooling=None, after=(), **text):
@@ -126,7 +145,9 @@ def ids_of(tokens):
     return [VOCABULARY.index(token) for token in ["[CLS]", *tokens.split(), "[SEP]"]]
 
 
-def reference_tokens(ids, weights=WEIGHTS, activation="gelu", heads=HEADS):
+def reference_tokens(
+    ids, weights=WEIGHTS, activation="gelu", heads=HEADS, segments=0, positions=None
+):
     """The last layer's states for one text."""
     w = {name: values.astype(np.float64) for name, values in weights.items()}
 
@@ -139,8 +160,8 @@ def reference_tokens(ids, weights=WEIGHTS, activation="gelu", heads=HEADS):
         return scaled * w[f"{name}.LayerNorm.weight"] + w[f"{name}.LayerNorm.bias"]
 
     x = w["embeddings.word_embeddings.weight"][ids]
-    x += w["embeddings.position_embeddings.weight"][: len(ids)]
-    x = norm(x + w["embeddings.token_type_embeddings.weight"][0], "embeddings")
+    x += w["embeddings.position_embeddings.weight"][positions or np.arange(len(ids))]
+    x = norm(x + w["embeddings.token_type_embeddings.weight"][segments], "embeddings")
     for index in range(LAYERS):
         name = f"encoder.layer.{index}"
         q, k, v = (linear(x, f"{name}.attention.self.{role}") for role in ("query", "key", "value"))
@@ -152,6 +173,18 @@ def reference_tokens(ids, weights=WEIGHTS, activation="gelu", heads=HEADS):
         hidden = ACTIVATIONS[activation](linear(x, f"{name}.intermediate.dense"))
         x = norm(x + linear(hidden, f"{name}.output.dense"), f"{name}.output")
     return x
+
+
+def reference_scores(tokens, labels=1, activation=np.tanh):
+    head = random_head(labels)
+    pooled = activation(head["pooler.dense.weight"] @ tokens[0] + head["pooler.dense.bias"])
+    return head["classifier.weight"] @ pooled + head["classifier.bias"]
+
+
+def reference_pair(first, second, labels=1):
+    """The scores of two texts whose tokens are set apart by spaces."""
+    a, b = ids_of(first), ids_of(second)[1:]
+    return reference_scores(reference_tokens(a + b, segments=[0] * len(a) + [1] * len(b)), labels)
 
 
 def reference_means(rows, **options):

@@ -3,7 +3,7 @@
 import time
 
 import ragc as rc
-from ragc.models import bert
+from ragc.models import Embedder
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -41,14 +41,11 @@ QUERIES = [
 
 def main() -> None:
     # The graph takes any number of rows of any lengths, so it is compiled only once.
-    tokenize, graph = bert.load_tokenizer(MODEL), bert.load(MODEL)
     start = time.perf_counter()
-    encoder = rc.compile(graph)
-    print(f"Compiled {MODEL} in {time.perf_counter() - start:.1f} s.")
+    embedder = Embedder(MODEL)
+    print(f"Loaded and compiled {MODEL} in {time.perf_counter() - start:.1f} s.")
 
-    ids = tokenize(NOTES)  # a RaggedNDArray of shape (16, None)
-    notes = encoder(ids=ids)["embedding"]
-    queries = encoder(ids=tokenize(QUERIES))["embedding"]
+    notes, queries = embedder.encode(NOTES), embedder.encode(QUERIES)
 
     # The vectors have unit length, so their dot products are cosines.
     similarities = rc.einsum("qd,nd->qn", queries, notes)
@@ -57,10 +54,11 @@ def main() -> None:
         for score, note in sorted(zip(scores, NOTES, strict=True), reverse=True)[:2]:
             print(f"  {score:.2f}  {note if len(note) <= 90 else note[:87] + '...'}")
 
+    ids = embedder.tokenizer(NOTES)  # a RaggedNDArray of shape (16, None)
     repeats = 20
     start = time.perf_counter()
     for _ in range(repeats):
-        encoder(ids=ids)
+        embedder.module(ids=ids)
     seconds = (time.perf_counter() - start) / repeats
 
     tokens, longest = int(rc.sum(ids.lengths)), int(rc.max(ids.lengths))

@@ -21,6 +21,7 @@ from ragc.io.npz import open_npz
 from ragc.io.recommender_source import RecommenderRows
 from ragc.io.source import Chunk, Source
 from ragc.io.tables import open_table
+from ragc.io.text_pairs import with_pairs
 from ragc.limits import GPU_FACTOR, MAX_SIZE
 from ragc.runtime.signature import Signature
 
@@ -99,7 +100,7 @@ def open_source(name: Path | str, tokenizer: Tokenizer | None) -> Iterator[Sourc
             yield archive
     elif format != "text":
         with open_table(path, is_parquet=format == "parquet") as table:
-            yield table
+            yield with_pairs(table, tokenizer)
     else:
         with open_lines(path) as lines:
             if tokenizer is None:
@@ -108,7 +109,7 @@ def open_source(name: Path | str, tokenizer: Tokenizer | None) -> Iterator[Sourc
                     "the name of any other file must end in .parquet, .arrow, .npz,"
                     " .ark, .scp or .rmf"
                 )
-            yield _Text(path, lines, tokenizer.max_characters)
+            yield with_pairs(_Text(path, lines, tokenizer.max_characters), tokenizer)
 
 
 class _Text(Source):

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -130,6 +130,15 @@ class Tokenizer:
 
     def _cased(self, text: str) -> str:
         return text.lower() if self._lower_case else text
+
+
+class PairTokenizer(Tokenizer):
+    """A cross-encoder's. It tells the readers of files to look for two columns of texts."""
+
+    takes_pairs = True
+
+    def __call__(self, texts: Iterable[str], *, prompt: str = "", first: int = 0) -> NoReturn:
+        raise DTypeError("the model takes pairs of texts, which no one column can give")
 
 
 def tokenizer_of(module: rc.Module) -> Tokenizer:

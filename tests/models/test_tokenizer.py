@@ -1,8 +1,11 @@
+import itertools
+
 import pytest
+import tokenizers
 
 from ragc.errors import DTypeError, ModelError, RagcError
 from ragc.models import bert
-from tiny_bert import POSITIONS, TOKENIZER, ids_of, write_json, write_sentence_settings
+from tiny_bert import CONFIG, POSITIONS, TOKENIZER, ids_of, write_json, write_sentence_settings
 
 
 def tokenize(folder, *texts):
@@ -69,3 +72,73 @@ def test_an_unusable_tokenizer(model_folder, filename, contents):
 def test_what_is_not_text_is_refused(model_folder, texts, message):
     with pytest.raises(RagcError, match=message):
         bert.load_tokenizer(model_folder)(texts)
+
+
+def test_a_prompt_is_lowered_and_truncated_with_the_text(model_folder):
+    write_sentence_settings(model_folder, do_lower_case=True, max_seq_length=5)
+    ids = bert.load_tokenizer(model_folder)(["dog", "cat sat ."], prompt="The ")
+    assert ids.tolist() == [ids_of("the dog"), ids_of("the cat sat")]
+
+
+def test_a_pair_and_its_segments(model_folder):
+    inputs = bert.load_tokenizer(model_folder).pairs([("the cat", "dog"), ["", ""]])
+    assert inputs["ids"].tolist() == [ids_of("the cat [SEP] dog"), ids_of("[SEP]")]
+    assert inputs["segments"].tolist() == [[0, 0, 0, 0, 1, 1], [0, 0, 1]]
+
+
+@pytest.mark.parametrize("max_length", [10, 11])
+@pytest.mark.parametrize("processor", ["BertProcessing", "RobertaProcessing"])
+def test_pairs_are_truncated_as_the_library_does(model_folder, processor, max_length):
+    stage = TOKENIZER["post_processor"] | {"type": processor}
+    if processor == "RobertaProcessing":
+        stage |= {"trim_offsets": True, "add_prefix_space": False}
+    write_json(model_folder / "tokenizer.json", TOKENIZER | {"post_processor": stage})
+    write_json(model_folder / "tokenizer_config.json", {"model_max_length": max_length})
+    tokenizer = bert.load_tokenizer(model_folder)
+    library = tokenizers.Tokenizer.from_str(tokenizer.attachments["tokenizer.json"].decode())
+    library = library.compile() if hasattr(library, "compile") else library
+
+    letters = "a b c d e f g h i j k l m n"
+    lengths = itertools.product(range(14), repeat=2)
+    pairs = [(letters[: 2 * m], letters[::-1][: 2 * n]) for m, n in lengths]
+    inputs, expected = tokenizer.pairs(pairs), library.encode_batch(pairs)
+    assert inputs["ids"].tolist() == [each.ids for each in expected]
+    assert inputs["segments"].tolist() == [each.type_ids for each in expected]
+
+
+@pytest.mark.parametrize(
+    ("pairs", "message"),
+    [
+        ("ab", "list of pairs"),
+        (("ab", "cd"), "pair 0 is of type str"),
+        ([("a", "b"), ("a", "b", "c")], "pair 1 must hold 2 texts, not 3"),
+        ([("a", None)], "pair 0 is of type NoneType"),
+        ([("a\ud800", "b")], "pair 0 holds"),
+    ],
+)
+def test_what_is_no_pair_of_texts(model_folder, pairs, message):
+    with pytest.raises(RagcError, match=message):
+        bert.load_tokenizer(model_folder).pairs(pairs)
+
+
+@pytest.mark.parametrize(("add_prefix_space", "start"), [(None, []), (True, ["Ġ"])])
+def test_a_byte_level_tokenizer_keeps_robertas_length(tmp_path, add_prefix_space, start):
+    vocabulary = ["<s>", "<pad>", "</s>", "a", "Ġ", "Ã", "©", "Ã©"]
+    level = {"add_prefix_space": False, "trim_offsets": True}
+    description = TOKENIZER | {
+        "normalizer": None,
+        "pre_tokenizer": {"type": "ByteLevel", **level},
+        "post_processor": {"type": "RobertaProcessing", "cls": ["<s>", 0], "sep": ["</s>", 2]}
+        | level,
+        "model": {
+            "type": "BPE",
+            "vocab": {token: number for number, token in enumerate(vocabulary)},
+            "merges": ["Ã ©"],
+        },
+    }
+    write_json(tmp_path / "config.json", CONFIG | {"model_type": "roberta"})
+    write_json(tmp_path / "tokenizer.json", description)
+    write_json(tmp_path / "tokenizer_config.json", {"add_prefix_space": add_prefix_space})
+    short, long = tokenize(tmp_path, "é a", "a" * 10**5)
+    assert [vocabulary[each] for each in short] == ["<s>", *start, "Ã©", "Ġ", "a", "</s>"]
+    assert len(long) == POSITIONS - 2
