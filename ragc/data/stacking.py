@@ -9,6 +9,7 @@ import numpy as np
 from ragc import dtypes
 from ragc.data.extents import Extent, ragged_extent, spread
 from ragc.data.flat import Flat
+from ragc.device.memory import too_large
 from ragc.errors import ShapeError, in_row
 from ragc.limits import check_rank
 
@@ -28,12 +29,16 @@ def joined(arrays: list[np.ndarray], dtype: str) -> np.ndarray:
     if len({array.dtype for array in arrays}) > 1:
         # NumPy's common dtype for them may be a float that rounds large integers.
         arrays = [joined([array], dtype) for array in arrays]
-    buffer = np.concatenate(arrays, axis=None)
-    if buffer.size and buffer.dtype != dtype and dtype in dtypes.INTEGERS:
-        dtypes.check_fits(buffer.min().item(), dtype)
-        dtypes.check_fits(buffer.max().item(), dtype)
-    with np.errstate(over="ignore"):
-        return buffer.astype(dtype, copy=False)
+    try:
+        buffer = np.concatenate(arrays, axis=None)
+        if buffer.size and buffer.dtype != dtype and dtype in dtypes.INTEGERS:
+            dtypes.check_fits(buffer.min().item(), dtype)
+            dtypes.check_fits(buffer.max().item(), dtype)
+        with np.errstate(over="ignore"):
+            return buffer.astype(dtype, copy=False)
+    except MemoryError:
+        size = sum(array.size for array in arrays) * dtypes.size_of(dtype)
+        raise too_large(size, "memory") from None
 
 
 def stacked(flats: Sequence[Flat]) -> Flat:

@@ -92,9 +92,16 @@ def test_lengths_whose_sum_wraps_round_are_refused():
         Ragged.from_lengths(np.zeros((2**62, 0), np.int8), [2**62] * 5)
 
 
-def test_a_view_too_large_to_copy_is_refused():
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda view: Ragged.from_lengths(view, [len(view)]),
+        lambda view: rc.array(np.split(view, 2)),
+    ],
+)
+def test_a_view_too_large_to_copy_is_refused(build):
     with pytest.raises(MemoryError, match=f"{2**60:,} bytes") as caught:
-        Ragged.from_lengths(np.broadcast_to(np.int8(1), (2**60,)), [2**60])
+        build(np.broadcast_to(np.int8(1), (2**60,)))
     assert isinstance(caught.value, rc.RagcError)
 
 
