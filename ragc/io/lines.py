@@ -52,7 +52,7 @@ class Lines:
         if found := _NOT_TEXT.search(piece):
             raise FileError(
                 f"{self._path} is not UTF-8 text: line {number} has the byte "
-                f"0x{ord(found[0]) & 0xFF:02x}; save it again as UTF-8"
+                f"0x{ord(found[0]) & 0xFF:02x}; save it again as UTF-8, and not compressed"
             )
         return piece
 

@@ -175,8 +175,8 @@ def test_only_a_pipe_is_run(name):
         (b"u [ \xff ]", "malformed"),
         (b"u [ 1\nv [ 2 ]", "malformed"),
         (b"u 1 2 3\n", "in place of the \\["),
-        ("u [ 1 ]".encode("utf-16"), "in place of a key"),
-        (gzip.compress(b"u [ 1 ]"), "in place of a key"),
+        ("u [ 1 ]".encode("utf-16"), "in place of a key.* UTF-8"),
+        (gzip.compress(b"u [ 1 ]"), "in place of a key.*gunzip"),
         (b"k" * 5000 + b" [ 1 ]", "in place of a key"),
     ],
     ids=range(15),
@@ -187,9 +187,24 @@ def test_damaged_archives(data, message, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_script_file_in_utf_16():
+    with pytest.raises(FileError, match=r"line 1: .* is UTF-8 text"):
+        read_bytes(Path("a.scp").read_text("utf-8").encode("utf-16"), "scp")
+
+
+def test_a_python_that_has_no_memfd_create(monkeypatch):
+    """Such as conda's."""
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    write("ark,t:out.ark")
+    assert read("ark:out.ark") == read("ark:a.ark") == LISTS
+
+
 @pytest.mark.parametrize(
     ("rspecifier", "message"),
     [
+        ("ark:a.scp", "takes scp:"),
+        ("scp:a.ark", "takes ark:"),
+        ("scp:t.ark", "takes ark:"),
         ("a.ark", "must start with either ark: or scp:"),
         (Path("a.ark"), "expected a string such as 'ark:feats.ark'"),
         ("ark,scp:a.ark,a.scp", "must start with either"),

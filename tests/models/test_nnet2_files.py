@@ -95,6 +95,7 @@ def test_other_files_are_refused(tmp_path):
     for data, message in [
         (b"", "it is empty"),
         (b"<Nnet3> \n", "the <Nnet> of an nnet2 model, but found '<Nnet3>'"),
+        (TEXT.encode("utf-16"), "a model is binary or UTF-8"),
         (TEXT.encode() * 2, "expected the end of the file"),
     ]:
         with pytest.raises(rc.RagcError, match=message):

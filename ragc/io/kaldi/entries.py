@@ -6,6 +6,7 @@ So the end of each matrix is found here, and the library is given only whole one
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
 import struct
@@ -32,6 +33,8 @@ _SIZES = {b"FM": (4, 0), b"DM": (8, 0), b"CM": (1, 8), b"CM2": (2, 0), b"CM3": (
 # The library counts values, and the bytes of a compressed matrix, in 32 bits.
 _MAX_COUNT = 2**31 - 2**10
 _PIECE_BYTES = 2**20
+# conda's Pythons are built for an old C library, and so have no `os.memfd_create`.
+_memfd_create, _CLOSE_ON_EXEC = ctypes.CDLL(None, use_errno=True).memfd_create, 1
 
 _KEY = re.compile(r"[^\0- \x7f]+")
 _SPACE_OR_CONTROL, _NOT_SPACE = re.compile(rb"[\0- \x7f]"), re.compile(rb"\S")
@@ -62,7 +65,10 @@ def read_key(stream: BufferedReader) -> str | None:
         if not after and word:
             raise CutShortError("it ends in the middle of a key")
         if after.strip() or len(found) > MAX_KEY_BYTES:
-            raise FileError(f"found {(found + after)[:20]!r} in place of a key and a space")
+            raise FileError(
+                f"found {(found + after)[:20]!r} in place of a key and a space; an archive is "
+                "binary or UTF-8, and a compressed one needs a pipe, as in 'ark:gunzip -c FILE |'"
+            )
     return word.decode(errors="surrogateescape")
 
 
@@ -124,7 +130,10 @@ def _binary_pieces(stream: BufferedReader) -> Iterator[bytes]:
 def _text_pieces(stream: BufferedReader) -> Iterator[bytes]:
     _skip_to(_NOT_SPACE_OR_BOM, stream)
     if (first := _exactly(1, stream)) != b"[":
-        raise FileError(f"found {first!r} in place of the [ that starts a matrix")
+        raise FileError(
+            f"found {first!r} in place of the [ that starts a matrix; "
+            "a file that lists where matrices are takes scp:"
+        )
     yield b"[ "
     # The library ends a row only at a line feed.
     yield from (piece.replace(b"\r", b"\n") for piece in _until(_CLOSING, stream))
@@ -163,7 +172,9 @@ def _exactly(size: int, stream: BufferedReader) -> bytes:
 @contextmanager
 def _memory_file() -> Iterator[tuple[BinaryIO, str]]:
     """The library reads and writes only by name."""
-    with open(os.memfd_create("matrix"), "r+b") as file:
+    if (descriptor := _memfd_create(b"matrix", _CLOSE_ON_EXEC)) < 0:
+        raise OSError(number := ctypes.get_errno(), os.strerror(number))
+    with open(descriptor, "r+b") as file:
         yield file, f"/proc/self/fd/{file.fileno()}"
 
 

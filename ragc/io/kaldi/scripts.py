@@ -42,9 +42,11 @@ def read_lines(script: Location) -> Iterator[Line]:
             words = re.split("[ \t]+", line.strip(" \t\n"), maxsplit=1)
             if words == [""]:
                 continue
-            if len(words) < 2 or not is_key(words[0]) or "\0" in line or len(line) == _MAX_LINE:
+            is_entry = len(words) == 2 and is_key(words[0]) and words[1] != "["
+            if not is_entry or "\0" in line or len(line) == _MAX_LINE:
                 raise FileError(
-                    f"{script}, line {number}: found {line[:30]!r} in place of a key and a file"
+                    f"{script}, line {number}: found {line[:30]!r} in place of a key and a file; "
+                    "a script file is UTF-8 text, and an archive takes ark:"
                 )
             yield Line(number, *words)
 

@@ -43,7 +43,8 @@ def read_model(data: bytes) -> Model:
     if (first := reader.token()) == "<TransitionModel>":
         transitions, first = reader.through(b"</TransitionModel>"), reader.token()
     if first != "<Nnet>":
-        raise reader.unexpected(first, "the <Nnet> of an nnet2 model")
+        cause = reader.unexpected(first, "the <Nnet> of an nnet2 model").cause
+        raise ModelError(f"{cause}; a model is binary or UTF-8, and not compressed")
     reader.expect("<NumComponents>")
     count = reader.value(Type.INTEGER)
     reader.expect("<Components>")
