@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from ragc.errors import FileError, RagcError
+from ragc.errors import FileError, file_errors
 
 
 @contextmanager
@@ -20,20 +20,17 @@ def write_atomically(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))
     draft = target.parent / f".ragc-{secrets.token_hex(8)}.tmp"
     try:
-        if path.exists() and not path.is_file():
-            raise FileError(f"cannot write {path}: it is not a regular file")
-        with draft.open("xb") as stream:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield stream
-            stream.flush()
-            if sync:
-                os.fsync(stream.fileno())
-        draft.replace(target)
-    except RagcError:
-        raise
-    except OSError as error:
-        raise FileError(f"cannot write {path}: {error.strerror or error}") from error
+        with file_errors("write", path):
+            if path.exists() and not path.is_file():
+                raise FileError(f"cannot write {path}: it is not a regular file")
+            with draft.open("xb") as stream:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                yield stream
+                stream.flush()
+                if sync:
+                    os.fsync(stream.fileno())
+            draft.replace(target)
     finally:
         with suppress(OSError):
             draft.unlink()

@@ -174,6 +174,17 @@ class FileError(RagcError, OSError):
     """A file cannot be read or written."""
 
 
+@contextmanager
+def file_errors(verb: str, path: object) -> Iterator[None]:
+    """Turns the system's errors in the block into "cannot `verb` `path`", with their reason."""
+    try:
+        yield
+    except FileError:
+        raise
+    except OSError as error:
+        raise FileError(f"cannot {verb} {path}: {error.strerror or error}") from error
+
+
 class MissingExtraError(RagcError, ImportError):
     """An optional dependency is not installed."""
 

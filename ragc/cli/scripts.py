@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 
 import ragc as rc
-from ragc.errors import FileError, ModelError, RagcError
+from ragc.errors import ModelError, RagcError, file_errors
 
 # Neither `__main__`, whose block must not run, nor the file's name, which a library may have too.
 _MODULE_NAME = "__ragc_model__"
@@ -19,10 +19,8 @@ _MODULE_NAME = "__ragc_model__"
 
 def read_graph(path: Path, name: str) -> rc.Graph:
     """What the file calls `name`: a graph, or a function of no arguments that returns one."""
-    try:
+    with file_errors("read", path):
         source = path.read_bytes()
-    except OSError as error:
-        raise FileError(f"cannot read {path}: {error.strerror}") from error
     sys.modules[_MODULE_NAME] = script = ModuleType(_MODULE_NAME)
     script.__file__ = os.path.abspath(path)
     with _running(path):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from ragc.errors import FileError
+from ragc.errors import FileError, file_errors
 
 # NUL, and the lone surrogates that stand for undecodable bytes.
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
@@ -16,7 +16,7 @@ _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 @contextmanager
 def open_lines(path: Path) -> Iterator[Lines]:
-    with _reading(path):
+    with file_errors("read", path):
         # Bad bytes are escaped, so that the error can name their line.
         stream = path.open(encoding="utf-8-sig", errors="surrogateescape")
     with stream:
@@ -39,7 +39,7 @@ class Lines:
     def read(self, max_characters: int) -> Iterator[str]:
         """The start of each line, without its ending."""
         number = 1
-        with _reading(self._path):
+        with file_errors("read", self._path):
             while start := self._piece(max_characters, number):
                 piece = start
                 while piece and not piece.endswith("\n"):
@@ -55,13 +55,3 @@ class Lines:
                 f"0x{ord(found[0]) & 0xFF:02x}; save it again as UTF-8, and not compressed"
             )
         return piece
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except FileError:
-        raise
-    except OSError as error:
-        raise FileError(f"cannot read {path}: {error.strerror}") from error

@@ -19,7 +19,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from ragc.atomic import write_atomically
-from ragc.errors import FileError, ModelError
+from ragc.errors import FileError, ModelError, file_errors
 from ragc.nn.optimisers import Optimiser
 from ragc.nn.state import Layout, aligned_copy
 from ragc.nn.stepping import Sizes
@@ -70,7 +70,7 @@ def _contents(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         cause = "it is not a regular file" if path.exists() else "there is no such file"
         raise FileError(f"cannot read {path}: {cause}")
     try:
-        with safe_open(path, framework="numpy", backend="pread") as file:
+        with file_errors("read", path), safe_open(path, framework="numpy", backend="pread") as file:
             metadata, names = file.metadata() or {}, file.keys()
             if _FORMAT not in metadata:
                 raise ModelError(f"{path} is a safetensors file, but not one that a Trainer saved")
@@ -81,8 +81,6 @@ def _contents(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
                 )
             names = [name for name in names if file.get_slice(name).get_dtype() in _DTYPES]
             tensors = {name: file.get_tensor(name) for name in names}
-    except OSError as error:
-        raise FileError(f"cannot read {path}: {error.strerror or error}") from error
     except SafetensorError as error:
         raise ModelError(f"{path} is damaged, or is no safetensors file: {error}") from error
     record = metadata.get("record", "")

@@ -12,7 +12,7 @@ from filelock import FileLock
 from ragc.atomic import write_atomically
 from ragc.compiler.folders import make_private
 from ragc.compiler.records import Records, formatted, read
-from ragc.errors import FileError
+from ragc.errors import file_errors
 
 
 def check_writable(file: Path) -> None:
@@ -29,11 +29,7 @@ def keep(records: Records, file: Path) -> None:
 @contextmanager
 def _holding(file: Path) -> Iterator[Records]:
     """What it holds, while no other tuner can change that. One that cannot be read is an error."""
-    try:
+    with file_errors("write", file):
         make_private(file.parent)
         with FileLock(file.with_suffix(".lock")):
             yield read(file) if file.exists() else {}
-    except FileError:
-        raise
-    except OSError as error:
-        raise FileError(f"cannot write {file}: {error.strerror or error}") from error

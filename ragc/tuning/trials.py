@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ragc.compiler.folders import make_private
 from ragc.compiler.schedules import Schedule
-from ragc.errors import FileError
+from ragc.errors import file_errors
 
 # It is part of each file's name, so releases that differ in it do not meet.
 VERSION = 1
@@ -52,12 +52,10 @@ class Trials(dict[Schedule, Trial]):
 
     def add(self, schedule: Schedule, trial: Trial) -> None:
         self[schedule] = trial
-        try:
+        with file_errors("write", self._file):
             make_private(self._file.parent)
             with self._file.open("a") as lines:
                 lines.write("\n" + json.dumps([schedule.rule, dict(schedule.knobs), *trial]))
-        except OSError as error:
-            raise FileError(f"cannot write {self._file}: {error.strerror}") from error
 
     def below(self, bound: float, default: Schedule) -> list[Schedule]:
         """The best first."""
