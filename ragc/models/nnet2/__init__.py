@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
+from ragc.data.arguments import path_of
 from ragc.errors import DTypeError, ModelError
-from ragc.models.nnet2.arguments import model_path
 from ragc.models.nnet2.network import Network
 from ragc.models.nnet2.stored import read_model
 
@@ -14,7 +14,7 @@ __all__ = ["Network", "load", "parse"]
 
 def load(path: str | os.PathLike[str], target: str | None = None) -> Network:
     """The network in a raw or `.mdl` file, text or binary. Code is built when first called."""
-    file = model_path(path)
+    file = path_of(path)
     try:
         data = file.read_bytes()
     except OSError as error:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,14 +10,6 @@ from numpy.typing import NDArray
 import ragc as rc
 from ragc.errors import ArgumentError, BoundsError, DTypeError, ShapeError
 from ragc.wording import counted
-
-
-def model_path(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise DTypeError(f"expected the path of a model, not a {type(path).__name__}")
-    if "\0" in (text := os.fsdecode(path)):
-        raise ArgumentError(f"a path cannot hold a null character: {text!r}")
-    return Path(text)
 
 
 def flag(value: object, name: str) -> bool:

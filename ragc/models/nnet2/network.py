@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 import ragc as rc
 from ragc.atomic import write_atomically
+from ragc.data.arguments import path_of
 from ragc.errors import ArgumentError, ModelError, public_call
 from ragc.models.nnet2 import arguments, formulas
 from ragc.models.nnet2.chunks import chunks_of
@@ -151,7 +152,7 @@ class Network:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model for Kaldi, whole or not at all, in the form that it was read in."""
-        with public_call("save"), write_atomically(arguments.model_path(path)) as stream:
+        with public_call("save"), write_atomically(path_of(path)) as stream:
             stream.writelines(written(self._current_model()))
 
     def _current_model(self) -> Model:

@@ -6,8 +6,8 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral
-from pathlib import Path
 
+from ragc.data.arguments import path_of
 from ragc.errors import ModelError
 from ragc.models.settings import Settings, parse_json
 
@@ -39,7 +39,7 @@ class Schema:
     def read(cls, path: str | os.PathLike[str]) -> Schema:
         """From a JSON object with the same keys, of which only `labels` is required."""
         try:
-            text = Path(path).read_bytes()
+            text = path_of(path).read_bytes()
         except OSError as error:
             raise ModelError(f"cannot read the schema: {error}") from None
         values = Settings.of(str(path), parse_json(str(path), "the schema", text)).values
