@@ -1,50 +1,32 @@
-"""A small acoustic model in Kaldi's text form, and what it computes."""
+"""A small acoustic model as Kaldi's `.mdl`, tables of features, and its results on them."""
 
 import numpy as np
 
-INPUTS, OUTPUTS, LEFT, RIGHT = 3, 4, 2, 1
-_RANDOM = np.random.default_rng(0)
-_LINEAR = _RANDOM.normal(size=(OUTPUTS, INPUTS * (LEFT + 1 + RIGHT))).round(2)
-_BIAS, _PRIORS = _RANDOM.normal(size=OUTPUTS).round(2), np.array([0.1, 0.2, 0.3, 0.4])
+from tiny_nnet2 import affine, plain, reference, splice, text_of, utterances
 
-
-def _text(array):
-    return "[ " + "\n".join(" ".join(map(str, row)) for row in np.atleast_2d(array)) + " ]\n"
-
-
-RAW = f"""<Nnet> <NumComponents> 3 <Components>
-<SpliceComponent> <InputDim> {INPUTS} <Context> {_text(np.arange(-LEFT, RIGHT + 1))}
-<ConstComponentDim> 0 </SpliceComponent>
-<AffineComponent> <LearningRate> 0.01 <LinearParams> {_text(_LINEAR)} <BiasParams> {_text(_BIAS)}
-<IsGradient> F </AffineComponent>
-<SoftmaxComponent> <Dim> {OUTPUTS} <ValueSum> [ ] <DerivSum> [ ] <Count> 0 </SoftmaxComponent>
-</Components> </Nnet>
-"""
+INPUTS, PRIORS = 3, [0.1, 0.2, 0.3, 0.4]
+COMPONENTS = [splice(INPUTS, range(-2, 2)), affine(4 * INPUTS, 4), plain("Softmax", 4)]
+RAW = text_of(COMPONENTS)
 MDL = f"""<TransitionModel>
 <Topology> <TopologyEntry> <ForPhones> 1 2 3 4 </ForPhones>
 <State> 0 <PdfClass> 0 <Transition> 0 0.5 <Transition> 1 0.5 </State> <State> 1 </State>
 </TopologyEntry> </Topology>
 <Triples> 4 1 0 0 2 0 1 3 0 2 4 0 3 </Triples>
-<LogProbs> {_text([0] + [-0.693147] * 8)} </LogProbs> </TransitionModel>
-{RAW} {_text(_PRIORS)}"""
+<LogProbs> [ 0 {"-0.693147 " * 8}] </LogProbs> </TransitionModel>
+{RAW} [ {" ".join(map(str, PRIORS))} ]
+"""
 
 
 def features(lengths, seed=0):
-    random = np.random.default_rng(seed)
-    return {
-        f"u{n}": random.normal(size=(rows, INPUTS)).astype("f") for n, rows in enumerate(lengths)
-    }
+    return {f"u{n}": matrix for n, matrix in enumerate(utterances(lengths, INPUTS, seed))}
 
 
 def outputs(table, pad_input=True, divide_by_priors=False, apply_log=False):
     """Without the utterances that give none."""
     results = {}
     for key, feats in table.items():
-        if pad_input and len(feats):
-            feats = np.pad(feats, [(LEFT, RIGHT), (0, 0)], "edge")
-        starts = range(len(feats) - LEFT - RIGHT)
-        if spliced := [feats[t : t + LEFT + 1 + RIGHT].ravel() for t in starts]:
-            scores = np.exp(spliced @ _LINEAR.T + _BIAS) / (_PRIORS if divide_by_priors else 1)
+        if frames := reference(COMPONENTS, feats, pad_input):
+            scores = np.array(frames) / (PRIORS if divide_by_priors else 1)
             scores /= scores.sum(axis=1, keepdims=True)
             results[key] = np.log(scores) if apply_log else scores
     return results
