@@ -29,9 +29,10 @@ def with_pairs(source: Source, tokenizer: object) -> Source:
     if not isinstance(tokenizer, PairTokenizer) or any(find_column(source, n) for n in _INPUTS):
         return source
     for names in _COLUMNS:
-        first, second = (find_column(source, name) for name in names)
-        if first in source.keepable and second in source.keepable:
-            return _Pairs(source, tokenizer, [first, second])
+        found = [column for name in names if (column := find_column(source, name))]
+        # Only a table's columns can be kept, and only they are Arrow arrays.
+        if len(found) == len(names) and source.keepable:
+            return _Pairs(source, tokenizer, found)
     source.advice += _ADVICE
     return source
 

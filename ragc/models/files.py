@@ -9,6 +9,12 @@ from pathlib import Path
 from ragc.errors import ModelError
 from ragc.extras import import_extra
 
+_ADVICE = {
+    "model.safetensors": "if its weights are in pytorch_model.bin or in shards, load it with "
+    "transformers and save it again as one safetensors file",
+    "tokenizer.json": "save_pretrained of its tokenizer in transformers writes one",
+}
+
 
 class ModelFiles(ABC):
     def __init__(self, name: str) -> None:
@@ -32,7 +38,8 @@ class ModelFiles(ABC):
     def require(self, filename: str) -> Path:
         path = self.find(filename)
         if path is None:
-            raise ModelError(f"{self.name} has no {filename}")
+            advice = f"; {_ADVICE[filename]}" if filename in _ADVICE else ""
+            raise ModelError(f"{self.name} has no {filename}{advice}")
         return path
 
 

@@ -25,7 +25,8 @@ class Weights:
             # Tensors are copied either way, and a mapping would hold each in memory twice.
             self._file = safe_open(path, framework="numpy", backend="pread")
         except (OSError, SafetensorError) as error:
-            raise ModelError(f"{self._origin} cannot be read: {error}") from error
+            advice = "copy or download it again, or in a Git clone run `git lfs pull`"
+            raise ModelError(f"{self._origin} cannot be read: {error}; {advice}") from error
         self._keys = {_plain_name(key, family): key for key in self._file.offset_keys()}
 
     def parameter(self, name: str, *shape: int) -> rc.Tensor:

@@ -130,6 +130,23 @@ def test_a_file_cut_short(model_folder, filename, share_kept):
         bert.load(model_folder)
 
 
+def test_weights_in_an_older_format(model_folder):
+    (model_folder / "model.safetensors").rename(model_folder / "pytorch_model.bin")
+    with pytest.raises(ModelError, match=r"pytorch_model\.bin.*save it again"):
+        bert.load(model_folder)
+
+
+def test_a_clone_made_without_git_lfs(model_folder):
+    (model_folder / "model.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(ModelError, match=r"model\.safetensors cannot be read.*git lfs pull"):
+        bert.load(model_folder)
+
+
+def test_a_folder_under_the_home_folder(model_folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(model_folder.parent))
+    assert_parameters(f"~/{model_folder.name}", WEIGHTS)
+
+
 def test_a_dangling_link_is_not_an_absent_setting(model_folder):
     (model_folder / "modules.json").symlink_to("gone")
     with pytest.raises(ModelError, match=r"cannot read modules\.json"):

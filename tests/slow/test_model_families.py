@@ -10,7 +10,6 @@ from ragc.models import CrossEncoder, Embedder, bert
 
 pytestmark = pytest.mark.slow
 
-# Prose: on one sentence repeated, PyTorch's own RoBERTa is more than 1e-4 from its float64 result.
 LONG = " ".join((Path(__file__).parents[2] / "LICENSE").read_text().split()[:600])
 TEXTS = [
     "A dog runs in the park.",
@@ -56,12 +55,13 @@ def test_an_embedder(torch, transformers, name, prompt, is_normalised):
     rows = tokenizer([prompt + text for text in TEXTS + HUGE], truncation=True)["input_ids"]
     assert bert.load_tokenizer(name)(TEXTS + HUGE, prompt=prompt).tolist() == rows
 
-    rows, model = rows[: len(TEXTS)], transformers.AutoModel.from_pretrained(name).eval()
+    # In float32, PyTorch's own rounding of RoBERTa's states exceeds the tolerance on a long text.
+    rows, model = rows[: len(TEXTS)], transformers.AutoModel.from_pretrained(name).double().eval()
     tokens = [model(torch.tensor([row])).last_hidden_state[0].numpy() for row in rows]
     del model
     assert_close(rc.compile(bert.load(name))(ids=rows)["tokens"].values, np.concatenate(tokens))
 
-    means = np.array([each.mean(axis=0, dtype=np.float64) for each in tokens])
+    means = np.array([each.mean(axis=0) for each in tokens])
     norms = np.linalg.norm(means, axis=1, keepdims=True) if is_normalised else 1
     assert_close(Embedder(name).encode(TEXTS, prompt=prompt), means / norms)
 
