@@ -16,12 +16,12 @@ from benchmarks.machine import extensions
 from benchmarks.options import positive
 from benchmarks.peaks import fma_peak, memory_peak
 from benchmarks.standings import Standings
-from ragc.compiler.targets import host
+from ragc.compiler.targets import resolve
 from ragc.models import bert
 
 
 def is_emulated(name: str) -> bool:
-    return CONTENDERS[name].precision == "bf16" and not host().is_native("bf16")
+    return CONTENDERS[name].precision == "bf16" and not resolve(None, "bf16").is_native
 
 
 def correlations(batchings: dict[str, Batching], options: Namespace) -> dict[str, float]:

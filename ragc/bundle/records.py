@@ -16,7 +16,7 @@ from ragc.bundle.sources import FORMAT_VERSION, MAGIC, fingerprint
 from ragc.runtime.executable import Executable
 from ragc.runtime.image import Image
 from ragc.runtime.module import Module, executable_of
-from ragc.runtime.processors import INSTRUCTION_SETS
+from ragc.runtime.processors import BEST_FIRST
 from ragc.runtime.routine import Guard
 from ragc.runtime.signature import ArraySpec, AxisSpec
 
@@ -28,7 +28,7 @@ _CACHE_LINE = 64
 
 def write_model(module: Module, stream: BinaryIO) -> None:
     file, signature = _File(stream), module.signature
-    targets = [target for target in INSTRUCTION_SETS if target in module.targets]
+    targets = [target for target in BEST_FIRST if target in module.targets]
     attachments = module.attachments.items()
     file.finish(
         file.text(str(signature)),

@@ -12,6 +12,7 @@ from ragc.errors import ArgumentError, ModelError
 from ragc.kernels.kernel import Form, Kernel
 from ragc.kernels.outline import Run, decoded
 from ragc.runtime.module import Module, executable_of
+from ragc.runtime.processors import EXTENDED_SETS, runnable
 
 
 class Choice(NamedTuple):
@@ -46,10 +47,17 @@ class Entry(NamedTuple):
         return "host" if self.record.on_host else "device"
 
 
+def _named(module: Module, target: str) -> str:
+    """For this processor, a module with fewer bits may have an extended instruction set."""
+    extended = (name for name in EXTENDED_SETS if name in module.targets and name in runnable())
+    name = resolve(target).name
+    return next(extended, name) if target == "llvm" else name
+
+
 class Subject:
     def __init__(self, module: Module, target: str | None = None) -> None:
         self.module = module
-        self.target = resolve(target).name if target else module.target
+        self.target = _named(module, target) if target else module.target
         self.executable = executable_of(module, self.target)
         self.on_gpu = self.executable.interface.placement is not None
         description = module.description

@@ -16,11 +16,11 @@ from ragc import dtypes
 from ragc.compiler.kernel_cache import compile_kernel
 from ragc.compiler.schedules import Schedule
 from ragc.compiler.targets import host
-from ragc.ir.functions import COMBINERS, CONVERSIONS
+from ragc.ir.functions import COMBINERS, CONVERSIONS, DOTS
 from ragc.kernels import expr as ex
 from ragc.kernels.expr import Expr, Kind
 from ragc.kernels.kernel import Argument, Form, Kernel
-from ragc.kernels.rewriting import invariants, outermost, walk
+from ragc.kernels.rewriting import applies, invariants, outermost, walk
 from ragc.runtime.image import load
 from ragc.runtime.watching import KernelCall
 
@@ -73,12 +73,17 @@ def _is_bisection(expr: Expr) -> bool:
 
 
 def _flops(kernel: Kernel, parts: Iterable[Expr]) -> Expr:
-    """One for each scalar function that gives a float, and for each term of a float reduction."""
+    """One for each scalar function that gives a float, and for each term of a float reduction.
+
+    Narrow numbers count as the floats that they stand for.
+    """
     total = _ZERO
     for part in parts:
-        if part.dtype not in dtypes.FLOATS:
+        if applies(part, *DOTS):
+            total += _volume(part.free) * (2 * DOTS[part.attr].per_word)
+        elif part.dtype not in dtypes.FLOATS or applies(ex.unnested(part)[1], *DOTS):
             continue
-        if part.kind is Kind.APPLY and part.attr not in (*CONVERSIONS, "where"):
+        elif part.kind is Kind.APPLY and part.attr not in (*CONVERSIONS, "where"):
             total += _volume(part.free)
         # Of reductions that are nested directly, the innermost has all the terms.
         elif part.kind is Kind.REDUCE and len(ex.unnested(part)[0]) == 1:

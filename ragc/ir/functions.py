@@ -16,6 +16,8 @@ class Function(NamedTuple):
     commutes: bool = False
     # Worth storing a result instead of computing it twice.
     costly: bool = False
+    # How many numbers each operand holds.
+    per_word: int = 1
 
 
 _NUMBERS = dtypes.INTEGERS + dtypes.FLOATS
@@ -89,11 +91,11 @@ FUNCTIONS |= SHORTHANDS
 
 # Each operand is a word of narrow numbers, and the result is the dot product of the two words.
 DOTS = {
-    "dot_bfloats": Function(2, ("float32",)),
-    "dot_signed_bytes": Function(2, ("int32",)),
+    "dot_bfloats": Function(2, ("float32",), per_word=2),
+    "dot_signed_bytes": Function(2, ("int32",), per_word=4),
     # The first has unsigned bytes. Those of the second must keep the sum of the two lower
     # products, and that of the two higher, within 16 bits.
-    "dot_mixed_bytes": Function(2, ("int32",)),
+    "dot_mixed_bytes": Function(2, ("int32",), per_word=4),
 }
 FUNCTIONS |= DOTS
 # What a contraction may sum.

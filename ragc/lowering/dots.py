@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from tvm import tirx as T
 
+from ragc.kernels.expr import Expr
 from ragc.kernels.processor import DOT_INSTRUCTIONS
+from ragc.kernels.rewriting import applies
 from ragc.lowering.code import Code
 from ragc.lowering.instructions import define, wrapping
 from ragc.lowering.values import Value, bits_as, fma, like, type_of, width_of
@@ -45,6 +47,11 @@ def plus_dot(code: Code, function: str, total: Value, left: Value, right: Value)
         factors = _byte(left, shift, function == "dot_signed_bytes"), _byte(right, shift, True)
         total = wrapping(code, "add", total, T.Mul(*factors))
     return total
+
+
+def spare_registers(code: Code, term: Expr) -> int:
+    """Those that adding a term takes besides its factors: a partial sum, and a vector of ones."""
+    return 2 if code.dot == "vpmaddubsw" and applies(term, "dot_mixed_bytes") else 0
 
 
 def _bfloat(word: Value, shift: int) -> Value:

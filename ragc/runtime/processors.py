@@ -17,7 +17,7 @@ INSTRUCTION_SETS = {
     "x86-64": ("SSE2",),
     "aarch64": ("ASIMD",),
 }
-# Those with one instruction more, which serves one precision. The name starts with that of the rest.
+# Those with one instruction more, which serves one precision.
 EXTENDED_SETS = {
     "x86-64-v4+vnni": (*INSTRUCTION_SETS["x86-64-v4"], "AVX512VNNI"),
     "x86-64-v4+bf16": (*INSTRUCTION_SETS["x86-64-v4"], "AVX512BF16"),

@@ -15,7 +15,7 @@ from ragc.api.modules import compile_module
 from ragc.bundle import records, write_bundle
 from ragc.compiler.schedules import DEFAULT, Schedule
 from ragc.runtime.module import executable_of
-from ragc.runtime.processors import INSTRUCTION_SETS, runnable
+from ragc.runtime.processors import BEST_FIRST, INSTRUCTION_SETS, runnable
 
 batch = rc.Dim("batch")
 words = rc.Dim("words", per=batch)
@@ -204,7 +204,7 @@ def test_the_best_target_is_picked(drive, tmp_path_factory):
     graph = rc.Graph({"y": -rc.input("x", [2])})
     module = rc.compile(graph, list(reversed(INSTRUCTION_SETS)))
     assert drive(bundled(module, tmp_path_factory)).target == runnable()[0]
-    for target in INSTRUCTION_SETS:
+    for target in BEST_FIRST:
         found = drive(bundled(rc.compile(graph, target), tmp_path_factory))
         refusal = BAD_ENVIRONMENT, f"this processor cannot run code compiled for {target}"
         assert found.target == target if target in runnable() else found == refusal

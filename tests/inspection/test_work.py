@@ -33,6 +33,15 @@ def ones(*shape):
     return rc.parameter(f"w{shape}", np.ones(shape, "float32"))
 
 
+@pytest.mark.filterwarnings("ignore::ragc.PrecisionWarning")
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_narrow_numbers_count_as_the_floats_that_they_stand_for(precision):
+    module = rc.compile(rc.Graph({"y": sentences(256) @ ones(256, 256)}), precision=precision)
+    x = rc.RaggedNDArray.from_lengths(np.ones((TOKENS, 256), "float32"), LENGTHS)
+    flops = Profile(Subject(module, "llvm"), [{"x": x}]).flops.total()
+    assert 1 <= flops / (TOKENS * 2 * 256 * 256) < 1.03
+
+
 def test_a_layer_counts_real_tokens_and_its_weights_once():
     assert work_of(sentences(8) @ ones(8, 64) + ones(64), 8) == (
         TOKENS * 64 * (2 * 8 + 1),

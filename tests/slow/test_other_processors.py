@@ -11,6 +11,7 @@ import pytest
 import bundles
 import ragc as rc
 import tiny_bert
+from backends import sentences
 from ragc import dtypes
 from ragc.api.modules import compile_module
 from ragc.bundle import write_bundle
@@ -20,7 +21,7 @@ from ragc.ir import primitives as prim
 from ragc.ir.functions import CONVERSIONS, FUNCTIONS
 from ragc.models import bert
 from ragc.runtime.module import executable_of
-from ragc.runtime.processors import INSTRUCTION_SETS
+from ragc.runtime.processors import BEST_FIRST, INSTRUCTION_SETS
 
 pytestmark = pytest.mark.slow
 
@@ -155,6 +156,20 @@ def test_the_encoder_agrees_on_many_threads(machine, model_folder, tmp_path):
     for (_, embedding), failure in zip(answers[::2], answers[1::2], strict=True):
         np.testing.assert_allclose(embedding.data, means.ravel(), atol=1e-4)
         assert "index 999 is out of range" in failure.message and "in row 1" in failure.message
+
+
+@pytest.mark.filterwarnings("ignore::ragc.PrecisionWarning")
+def test_int8_takes_the_best_instruction_and_gives_the_bits_that_it_gives_here(machine, tmp_path):
+    target, command = machine
+    graph = rc.Graph({"y": sentences(32) @ WEIGHTS})
+    write_bundle(rc.compile(graph, BEST_FIRST, "int8"), tmp_path / "layer")
+    random = np.random.default_rng(3)
+    x = rc.array([random.standard_normal((n, 32), "float32") for n in (9, 0, 20)])
+    found = bundles.drive(command, tmp_path / "layer", [bundles.arrays_of({"x": x})])
+    assert found.target == ("aarch64+dotprod" if "neoverse-n1" in command else target)
+    here = rc.compile(graph, precision="int8")(x=x)["y"].values
+    np.testing.assert_array_equal(found.answers[0][0].data, here.ravel())
+    np.testing.assert_allclose(here, x.values @ WEIGHTS, atol=0.4)
 
 
 def every_function(dtype):

@@ -10,10 +10,12 @@ static bool runs_here(const char *target) {
     bool v4 = v3 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
               __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512dq") &&
               __builtin_cpu_supports("avx512vl");
+    /* Older compilers have no names for these two. */
+    bool vnni = v4 && __get_cpuid_count(7, 0, &a, &b, &c, &d) && (c & 1 << 11);
+    bool bf16 = v4 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a & 1 << 5);
     return !strcmp(target, "x86-64") || (v3 && !strcmp(target, "x86-64-v3")) ||
-           (v4 && !strcmp(target, "x86-64-v4")) ||
-           (v4 && __builtin_cpu_supports("avx512vnni") && !strcmp(target, "x86-64-v4+vnni")) ||
-           (v4 && __builtin_cpu_supports("avx512bf16") && !strcmp(target, "x86-64-v4+bf16"));
+           (v4 && !strcmp(target, "x86-64-v4")) || (vnni && !strcmp(target, "x86-64-v4+vnni")) ||
+           (bf16 && !strcmp(target, "x86-64-v4+bf16"));
 #elif defined(__aarch64__)
     return !strcmp(target, "aarch64") ||
            ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) && !strcmp(target, "aarch64+dotprod"));

@@ -25,6 +25,7 @@ from ragc.kernels.kernel import Kernel
 from ragc.kernels.processor import Processor
 from ragc.kernels.products import Product
 from ragc.lowering.code import read
+from ragc.lowering.dots import spare_registers
 from ragc.lowering.points import Lanes, Point, clamped, even_tile, vectors
 from ragc.lowering.values import Buffer, Value, constant, integer, minimum, quotient, ramp
 from ragc.lowering.worker import Worker
@@ -36,7 +37,7 @@ from ragc.scheduling.cpu.transposing import copy_turned
 from ragc.scheduling.loops import hoisting_loops
 from ragc.scheduling.products import FlatRows
 
-_TILE_ROWS = (6, 2, 4, 8, 12)
+_TILE_ROWS = (6, 4, 2, 8, 12)
 # The L2 cache over the size of a block.
 _BLOCK_SHARES = (4, 16, 8, 2, 1)
 # Copying a panel takes as long as a tile or two, so a block is large even if it must leave L2.
@@ -61,7 +62,8 @@ class Tiling:
         panels = Panels(kernel, product, processor)
         self.flat, self.panels, self.row, self.knobs = flat, panels, row, worker.knobs
         self.others = [loop for loop in kernel.loops[:-1] if loop is not row]
-        self.dtype, self.registers = panels.sum.dtype, processor.vector_registers
+        self.dtype, term = panels.sum.dtype, ex.unnested(panels.sum)[1]
+        self.registers = processor.vector_registers - spare_registers(self.code, term)
         self.prefetch = PanelPrefetch(worker, panels)
         self.evaluator.sources[THREADS.attr] = worker.threads
         self.tabled = self.code.variable(-1, "tabled")

@@ -91,7 +91,7 @@ def _channel_levels(channels: Factor) -> _Levels:
 
 
 def _words_and_statistics(rows: _Levels) -> tuple[Operand, Formula, Formula]:
-    """The words, the step and the level of 0. One array holds all three, so one kernel makes them."""
+    """The words, the step and the level of 0. They share an array, so one kernel makes them."""
     factor = rows.factor
     words = factor.words(_PER_WORD)
     codes = Formula.of(words.packed(rows.code, spare=2))

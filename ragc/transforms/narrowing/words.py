@@ -6,7 +6,9 @@ both operands share, and in this one a vector of words comes from whole vectors 
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
+from functools import reduce
 
 from ragc.ir import primitives as prim
 from ragc.ir.node import Axes, Axis, Node
@@ -39,12 +41,10 @@ class Words:
         index = place * self.count + number
         conditions = [number < self.count] if spare else []
         conditions += [index < self._size] if self._size % self._per_word else []
-        mask = (
-            conditions[0] & conditions[1] if len(conditions) == 2 else next(iter(conditions), None)
-        )
+        mask = reduce(operator.and_, conditions).operand if conditions else None
         picks: list[int | Operand] = list(range(self._source.rank))
         picks[self._position] = index.operand
-        return Formula.of(prim.gather(self._source, axes, picks, mask and mask.operand))
+        return Formula.of(prim.gather(self._source, axes, picks, mask))
 
     def packed(self, encode: Callable[[Formula], Formula], spare: int = 0) -> Node:
         """`encode` gives each element's code, as an int32 whose higher bits are 0."""
