@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from itertools import islice
+from operator import methodcaller
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,12 +13,15 @@ from numpy.typing import NDArray
 
 from ragc.atomic import refuse_inputs, write_atomically
 from ragc.cli.models import Model, Runner, open_model
+from ragc.cli.options import RayOption
 from ragc.cli.progress import progress_bar
 from ragc.cli.targets import PrecisionOption, TargetsOption
 from ragc.errors import ModelError
+from ragc.io.cluster import open_workers
 from ragc.io.lines import Lines, open_lines
 from ragc.io.npy import write_rows
 from ragc.io.samples import batch_limits
+from ragc.io.workers import Call, Workers
 from ragc.runtime.signature import ArraySpec, Signature
 
 
@@ -29,6 +33,7 @@ def embed(
     output: Annotated[Path, typer.Option("--output", "-o", help="The .npy file to write.")],
     targets: TargetsOption = None,
     precision: PrecisionOption = None,
+    ray: RayOption = None,
 ) -> None:
     """Embed each line of a text file with a BERT sentence encoder.
 
@@ -38,12 +43,14 @@ def embed(
     runner = model.runner(targets, precision)
     with open_lines(texts) as lines:
         refuse_inputs(output, [texts])
-        with write_atomically(output) as stream:
-            rows, width = write_rows(stream, _vectors(model, runner, lines, output))
+        with write_atomically(output) as stream, open_workers(ray) as workers:
+            rows, width = write_rows(stream, _vectors(model, runner, workers, lines, output))
     print(f"Wrote {rows:,} x {width} vectors to {output}", file=sys.stderr)
 
 
-def _vectors(model: Model, runner: Runner, lines: Lines, output: Path) -> Iterator[NDArray[Any]]:
+def _vectors(
+    model: Model, runner: Runner, workers: Workers, lines: Lines, output: Path
+) -> Iterator[NDArray[Any]]:
     """The vectors of each batch. An empty file gives one empty batch, which tells the width."""
     total = lines.count()
     if (tokenize := model.tokenizer) is None:
@@ -57,12 +64,17 @@ def _vectors(model: Model, runner: Runner, lines: Lines, output: Path) -> Iterat
 
         _, batch_size = batch_limits(tokenize, None, None, runner.on_gpu)
         texts = lines.read(tokenize.max_characters)
-        while True:
-            batch = list(islice(texts, batch_size))
-            yield np.asarray(module(**{ids: tokenize(batch)})["embedding"])
-            progress.advance(task, len(batch))
-            if len(batch) < batch_size:
-                return
+
+        def calls() -> Iterator[Call]:
+            while True:
+                batch = list(islice(texts, batch_size))
+                yield methodcaller("__call__", **{ids: tokenize(batch)})
+                if len(batch) < batch_size:
+                    return
+
+        for outputs in workers.map(module, calls()):
+            yield (vectors := np.asarray(outputs["embedding"]))
+            progress.advance(task, len(vectors))
 
 
 def _input_for_ids(model: str, signature: Signature) -> str:

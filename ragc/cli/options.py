@@ -1,4 +1,4 @@
-"""The options by which commands take data, and cut it into batches."""
+"""The options by which commands take data, cut it into batches and run those."""
 
 from typing import Annotated, Any
 
@@ -21,3 +21,7 @@ MaxElementsOption = Annotated[
     int | None, _limit("--max-elements", "numbers of an input in a batch", MAX_ELEMENTS)
 ]
 MaxRowsOption = Annotated[int | None, _limit("--max-rows", "rows in a batch", MAX_ROWS)]
+RayOption = Annotated[
+    str | None,
+    typer.Option("--ray", metavar="ADDRESS", help="Run on the Ray cluster at HOST:PORT, or auto."),
+]

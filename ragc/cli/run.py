@@ -9,9 +9,10 @@ import typer
 
 from ragc.atomic import refuse_inputs, write_atomically
 from ragc.cli.models import ModelArgument, open_model
-from ragc.cli.options import FORMATS, MaxElementsOption, MaxRowsOption
+from ragc.cli.options import FORMATS, MaxElementsOption, MaxRowsOption, RayOption
 from ragc.cli.progress import progress_bar
 from ragc.cli.targets import PrecisionOption, TargetsOption
+from ragc.io.cluster import open_workers
 from ragc.io.formats import output_format
 from ragc.io.results import write_table
 from ragc.io.running import Job
@@ -38,6 +39,7 @@ def run(
     precision: PrecisionOption = None,
     max_elements: MaxElementsOption = None,
     max_rows: MaxRowsOption = None,
+    ray: RayOption = None,
 ) -> None:
     """Stream a file through a model. Columns are inputs by name.
 
@@ -51,13 +53,17 @@ def run(
     with open_source(data, tokenizer) as source:
         job = Job(source, model.signature, tokenizer, renamed, keep or [], select or [])
         refuse_inputs(output, [*files_read(data), *model.sources])
-        with write_atomically(output) as stream, progress_bar() as progress:
+        with (
+            write_atomically(output) as stream,
+            open_workers(ray) as workers,
+            progress_bar() as progress,
+        ):
             task = progress.add_task("Compiling", total=source.count())
             module = runner.module()
             progress.reset(task, description="Running")
 
             def results() -> Iterator[Any]:
-                for part in job.results(module, *limits):
+                for part in job.results(module, *limits, workers):
                     progress.advance(task, len(part))
                     yield part
 

@@ -66,6 +66,11 @@ class Batch(dict[str, Any]):
             arrays = [wrap(RaggedNDArray, flat) for flat in conformed(feed.signature, block.arrays)]
         super().__init__(zip(feed.signature.inputs, arrays, strict=True))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a worker, which reads no columns and needs no tokenizer."""
+        feed = self._feed
+        return Batch, (Feed(feed.path, feed.signature, None, feed._columns), self._block)
+
     @property
     def rows(self) -> int:
         """Inputs that share no rows count as one."""

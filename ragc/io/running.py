@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,12 +13,15 @@ from ragc.io.columns import Tokenizer, choose_columns
 from ragc.io.feeding import Batch, Feed
 from ragc.io.source import Chunk, Source, find_column, missing_column
 from ragc.io.tables import pyarrow
+from ragc.io.workers import Call, Workers
 from ragc.runtime.columns import as_column, column_type, has_rows
 from ragc.runtime.module import Module
 from ragc.runtime.signature import Signature
 
 # A batch ends early once this much waits for it, as when images are kept beside a small input.
 _MAX_KEPT_BYTES = 2**25
+# No more batches go to a cluster while this much waits for those that are there.
+_MAX_SENT_KEPT_BYTES = 2**28
 
 
 class Job:
@@ -41,15 +45,23 @@ class Job:
         columns = choose_columns(source, signature, tokenizer, renamed, self._kept)
         self._source, self._feed = source, Feed(source.path, signature, tokenizer, columns)
 
-    def results(self, module: Module, max_elements: int, max_rows: int) -> Iterator[Any]:
+    def results(
+        self, module: Module, max_elements: int, max_rows: int, workers: Workers | None = None
+    ) -> Iterator[Any]:
         """An Arrow table for each batch."""
         waiting = _Waiting(self._kept)
         names = list(dict.fromkeys([*self._feed.names, *self._kept]))
         chunks = self._source.chunks(names, self._feed.ragged)
         blocks = self._feed.blocks(map(waiting.add, chunks))
-        for block in rebatched(blocks, max_elements, max_rows, waiting.is_full):
-            outputs = Batch(self._feed, block).run(module)
-            columns = waiting.take(block.rows)
+        sent = _Sent()
+
+        def calls() -> Iterator[Call]:
+            for block in rebatched(blocks, max_elements, max_rows, waiting.is_full):
+                sent.add(waiting.take(block.rows))
+                yield Batch(self._feed, block).run
+
+        for outputs in (workers or Workers()).map(module, calls(), sent.is_full):
+            columns = sent.take()
             columns += [as_column(outputs[name], kind) for name, kind in self._outputs.items()]
             yield pyarrow().Table.from_arrays(columns, schema=self.schema)
 
@@ -78,6 +90,26 @@ class _Waiting:
             pieces[:] = column[rows:].chunks
             self._bytes += sum(piece.nbytes for piece in pieces)
         return taken
+
+
+class _Sent:
+    """The kept columns of each batch whose outputs have not come yet."""
+
+    def __init__(self) -> None:
+        self._batches: deque[list[Any]] = deque()
+        self._bytes = 0
+
+    def add(self, columns: list[Any]) -> None:
+        self._batches.append(columns)
+        self._bytes += sum(column.nbytes for column in columns)
+
+    def is_full(self) -> bool:
+        return self._bytes > _MAX_SENT_KEPT_BYTES
+
+    def take(self) -> list[Any]:
+        columns = self._batches.popleft()
+        self._bytes -= sum(column.nbytes for column in columns)
+        return columns
 
 
 def _output_types(signature: Signature, select: Sequence[str]) -> dict[str, Any]:

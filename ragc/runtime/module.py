@@ -239,7 +239,7 @@ def _reopened(ragged_class: type[RaggedStorage], *pickled: Any) -> Module:
     reference = Reference.unpickled(*pickled)
     # A file that has changed is refused whether or not this process has it open.
     reference.mapped()
-    return _opened(reference, ragged_class)
+    return _opened(reference, ragged_class)  # type: ignore[arg-type]
 
 
 # A worker may unpickle a module for every task, and opening one reads the whole file.

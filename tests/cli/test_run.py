@@ -253,6 +253,12 @@ def test_a_late_error_leaves_the_earlier_output(monkeypatch):
     assert_refused([*RUN, "--max-rows", "500"], "column 'ids': found a null, in row 2500;")
 
 
+def test_ray_is_an_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    assert_refused([*RUN, "--ray", "auto"], r"ray is needed .*pip install '\.\[ray\]'")
+    assert_refused([*RUN, "--ray", "local"], "'local' is not the address of a Ray cluster")
+
+
 def test_a_terminal_shows_progress_and_no_compiler_is_needed(monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     # `python -m` looks in the working folder first.

@@ -1,10 +1,14 @@
 """A module called on a table. `tests/cluster` has Ray Data make the calls."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import ragc as rc
+from ragc.runtime.abi import Context
+from ragc.runtime.memory import this_thread
 from tiny_module import CLASSES, VERSION_1, expected, weights
 
 IDS = [[1, 2, 3], [], [4]]
@@ -76,6 +80,16 @@ def test_a_nested_output_replaces_the_column_of_its_name(doubler):
 def test_a_wrong_table_is_refused(module, table, message):
     with pytest.raises(rc.RagcError, match=message):
         module(table)
+
+
+def test_each_call_counts_its_threads_again(module, monkeypatch):
+    def threads(setting):
+        monkeypatch.setenv("RAGC_NUM_THREADS", setting)
+        module({"ids": IDS})
+        return this_thread.workspace.context[Context.THREADS]
+
+    with ThreadPoolExecutor(1) as one:
+        assert list(one.map(threads, "131")) == [1, 3, 1]
 
 
 def test_a_table_comes_alone(module):

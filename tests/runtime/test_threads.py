@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -126,6 +127,12 @@ def test_a_quota_bounds_the_threads(monkeypatch, quota, count):
     monkeypatch.delenv("RAGC_NUM_THREADS", raising=False)
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64))
     monkeypatch.setattr(threads, "processor_quota", lambda: quota)
+    assert threads.thread_count() == count
+
+
+def test_a_users_own_module_named_ray_is_not_asked(monkeypatch):
+    count = threads.thread_count()
+    monkeypatch.setitem(sys.modules, "ray", ModuleType("ray"))
     assert threads.thread_count() == count
 
 
