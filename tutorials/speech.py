@@ -7,6 +7,7 @@ frame says little, so the network must use its neighbours. It needs the extra `k
 minute, and leaves its files in FOLDER, by default build/speech.
 """
 
+import argparse
 import subprocess
 import sys
 from pathlib import Path
@@ -105,4 +106,6 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if sys.argv[1:] else "build/speech"))
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", nargs="?", type=Path, default="build/speech", help="to write in")
+    main(parser.parse_args().folder)
