@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from benchmarks.command import Command, Report, progress
-from benchmarks.encoder_memory.measure import peak_of_one_batch, sizes_over_batches
+from benchmarks.encoder_memory.measure import added_by_one_batch, sizes_over_batches
 from benchmarks.isolation import run_isolated
 from benchmarks.options import positive
 from benchmarks.tables import MEGABYTE, Table, megabytes
@@ -15,8 +15,8 @@ ROW_LENGTHS = (16, 512)
 def added(tokens: int, length: int) -> str:
     rows = max(1, tokens // length)
     progress(f"{rows} rows of {length}")
-    at_rest, peak = run_isolated(peak_of_one_batch, rows, length)
-    return f"{megabytes(peak - at_rest)} ({(peak - at_rest) / (rows * length) / 1000:.1f})"
+    size = run_isolated(added_by_one_batch, rows, length)
+    return f"{megabytes(size)} ({size / (rows * length) / 1000:.1f})"
 
 
 def measure(options: Namespace) -> Report:

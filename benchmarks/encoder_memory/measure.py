@@ -1,26 +1,22 @@
 """What runs inside each measured process. The ids are random, since only lengths matter."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from benchmarks.encoder.contenders import CONTENDERS
 from benchmarks.encoder.model import MINILM
-from benchmarks.machine import peak_bytes, reset_peak, resident_bytes
+from benchmarks.machine import added_bytes, peak_bytes, reset_peak, resident_bytes
 from benchmarks.passes import Runner
 
 _LONGEST_ROW = 256
 _IDS = 1000
 
 
-def peak_of_one_batch(rows: int, length: int) -> tuple[int, int]:
-    """Bytes at rest, and at the peak of one call."""
+def added_by_one_batch(rows: int, length: int) -> int:
     encoder = _warm_encoder()
-    batch = _batch(encoder, [length] * rows)
-    reset_peak()
-    at_rest = resident_bytes()
-    encoder.call(batch)
-    return at_rest, peak_bytes()
+    return added_bytes(partial(encoder.call, _batch(encoder, [length] * rows)))
 
 
 def sizes_over_batches(count: int) -> list[tuple[int, int]]:

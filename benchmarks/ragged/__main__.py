@@ -9,7 +9,7 @@ from benchmarks.ragged.measure import Timing, take_turn
 from benchmarks.ragged.report import Results, report
 from benchmarks.ragged.workloads import PEERS, WORKLOADS, with_baselines
 
-_FAR_BEHIND = 2
+_FAR_BEHIND = 3
 
 
 def _competes(contender: str, name: str, ran: dict[str, list[Timing]], is_first: bool) -> bool:
