@@ -34,8 +34,8 @@ def main() -> NoReturn:
         sys.exit(_run(sys.argv[1:] or ["--help"]))
     except RagcError as error:
         _fail(error.cause, status=1)
-    except MemoryError:
-        _fail("out of memory", status=1)
+    except MemoryError as error:  # NumPy's names the size
+        _fail(": ".join(filter(None, ["out of memory", str(error)])), status=1)
     except UsageError as error:
         _fail(f"{error} (see --help)", status=2)
     except OSError as error:  # such as a full disk under standard output

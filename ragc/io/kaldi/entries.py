@@ -18,6 +18,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from ragc.device.memory import too_large
 from ragc.errors import ArgumentError, FileError
 from ragc.extras import import_extra
 from ragc.io.kaldi.streams import CutShortError
@@ -82,6 +83,8 @@ def read_matrix(stream: BufferedReader) -> np.ndarray:
         file.flush()
         try:
             return np.ascontiguousarray(_library().FloatMatrix.read(name).numpy())
+        except MemoryError:
+            raise too_large(file.tell(), "memory") from None
         except (RuntimeError, UnicodeDecodeError) as error:
             raise FileError(f"the matrix is malformed: {_complaint(error)}") from None
 
@@ -120,7 +123,10 @@ def _binary_pieces(stream: BufferedReader) -> Iterator[bytes]:
     for_value, for_column = _SIZES[form]
     size = (rows * for_value + for_column) * columns
     if min(rows, columns) < 1 or (size if is_compressed else rows * columns) > _MAX_COUNT:
-        raise FileError(f"the header gives an impossible size, {rows} by {columns}")
+        raise FileError(
+            f"the header gives an impossible size, {rows} by {columns}; a matrix must have "
+            "under 2^31 values, and a compressed one under 2^31 bytes"
+        )
     yield start + header
     # Memory follows the data that is there, and not what the header claims.
     for done in range(0, size, _PIECE_BYTES):

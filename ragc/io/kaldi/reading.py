@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ragc.errors import ArgumentError, FileError
+from ragc.errors import ArgumentError, FileError, OutOfMemoryError
 from ragc.io.kaldi.entries import read_key, read_matrix
 from ragc.io.kaldi.scripts import read_lines, selected
 from ragc.io.kaldi.specifiers import InputTable, Location, input_table
@@ -110,7 +110,7 @@ class _Fetcher:
 def _blaming(place: str) -> Iterator[None]:
     try:
         yield
-    except (FileError, ArgumentError) as error:
+    except (FileError, ArgumentError, OutOfMemoryError) as error:
         raise type(error)(f"{place}: {error.cause}") from None
     except OSError as error:
         raise FileError(f"{place}: {error.strerror or error}") from error
