@@ -11,6 +11,7 @@ import itertools
 import math
 import sys
 import time
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -28,11 +29,11 @@ OPTIMISER = nn.AdamW(learning_rate=0.002, max_norm=5)
 def read_sentences(path):
     """A sentence ends with its line or at a full stop. Headings such as `= Life =` are dropped."""
     try:
-        lines = [line.split() for line in path.read_text(encoding="utf-8-sig").splitlines()]
+        text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
     except (OSError, UnicodeError) as error:
         sys.exit(f"Cannot read {path}: {error}")
     sentences = []
-    for words in lines:
+    for words in map(str.split, text.splitlines()):
         if words and not words[0] == words[-1] == "=":
             ends = [n for n, word in enumerate(words[:-1], 1) if word == "."]
             sentences += [words[a:b] for a, b in itertools.pairwise([0, *ends, len(words)])]

@@ -56,7 +56,7 @@ def test_a_ragged_table_has_the_gradients_of_one_table_for_each_band():
 
 
 def test_wikitext_is_read_as_an_editor_saves_it(tmp_path):
-    text = " = Cafés = \n \n A café is small . Tea = 2 <unk> .\n = = Use = = \n no stop\n"
+    text = " = Cafés = \n \n A cafe\u0301 is small . Tea = 2 <unk> .\n = = Use = = \n no stop\n"
     (tmp_path / "wiki").write_text(text, encoding="utf-8-sig", newline="\r\n")
     expected = ["A café is small .", "Tea = 2 <unk> .", "no stop"]
     assert read_sentences(tmp_path / "wiki") == [each.split() for each in expected]
