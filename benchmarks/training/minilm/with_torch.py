@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional
 from transformers import AutoModel
 
-from benchmarks.encoder.contenders import pad
+from benchmarks.encoder.model import pad
 from benchmarks.training import Prepared
 from benchmarks.training.minilm.inputs import LEARNING_RATE, Problem
 
