@@ -54,17 +54,18 @@ def exp(code: Code, x: Value) -> Value:
     # Lanes that vanish compute exp(0) instead, since an underflow is slow on some processors.
     vanishes = code.let(T.LT(x, like(x, -104.0)))
     x = code.let(T.Select(vanishes, like(x, 0.0), _at_most(x, 89.0)))
-    rounded = code.let(fma(x, like(x, 1 / math.log(2)), like(x, _ROUNDER)))
-    power = code.let(T.Sub(rounded, like(x, _ROUNDER)))
+    rounder = like(x, _ROUNDER + 2 * _EXPONENT_BIAS)
+    rounded = code.let(fma(x, like(x, 1 / math.log(2)), rounder))
+    power = code.let(T.Sub(rounded, rounder))
     for part in _LN2:
         x = code.let(fma(power, like(x, -part), x))
-    # Two factors reach the subnormals and infinity, which one cannot.
-    exponent = code.let(T.Sub(bits_as(rounded, "int32"), bits_as(like(x, _ROUNDER), "int32")))
+    # Two factors reach the subnormals and infinity, which one cannot. Each gets one of the biases,
+    # and the rounder's own bits are shifted out.
+    exponent = code.let(bits_as(rounded, "uint32"))
     half = code.let(T.shift_right(exponent, like(exponent, 1)))
     result = _polynomial(_EXP, x)
     for part in (half, T.Sub(exponent, half)):
-        biased = T.Add(part, like(part, _EXPONENT_BIAS))
-        result = T.Mul(result, bits_as(T.shift_left(biased, like(part, _MANTISSA_BITS)), "float32"))
+        result = T.Mul(result, bits_as(T.shift_left(part, like(part, _MANTISSA_BITS)), "float32"))
     return T.Select(vanishes, like(x, 0.0), result)
 
 

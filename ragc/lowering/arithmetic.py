@@ -99,7 +99,9 @@ def _differs(left: Value, right: Value) -> Value:
 
 def _extreme(beats: Callable[[Value, Value], Value], left: Value, right: Value) -> Value:
     """Keeps NaN from either side, where TIR's `max` and `min` drop it."""
-    return T.Select(_differs(right, right), right, T.Select(beats(right, left), right, left))
+    # LLVM would join the two conditions, and so miss the processor's own maximum.
+    winner = intrinsic("arithmetic.fence", T.Select(beats(right, left), right, left))
+    return T.Select(_differs(right, right), right, winner)
 
 
 def _float_remainder(code: Code, left: Value, right: Value) -> Value:
