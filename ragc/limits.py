@@ -10,6 +10,9 @@ MAX_DIFFERENCES = 64
 # Sizes saturate here instead of wrapping, so an absurd size is refused and never allocated short.
 MAX_SIZE = 2**61
 
+# Texts in each call of an encoder.
+TEXTS_IN_BATCH = 32
+
 # A card needs larger batches to fill it, and to repay its launches and copies.
 GPU_FACTOR = 8
 

@@ -1,6 +1,7 @@
 """`ragc embed`: a text file in, one vector a line out."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from itertools import islice
 from operator import methodcaller
@@ -18,6 +19,7 @@ from ragc.cli.progress import progress_bar
 from ragc.cli.targets import PrecisionOption, TargetsOption
 from ragc.errors import ModelError
 from ragc.io.cluster import open_workers
+from ragc.io.formats import STRUCTURED_TEXT
 from ragc.io.lines import Lines, open_lines
 from ragc.io.npy import write_rows
 from ragc.io.samples import batch_limits
@@ -35,12 +37,15 @@ def embed(
     precision: PrecisionOption = None,
     ray: RayOption = None,
 ) -> None:
-    """Embed each line of a text file with a BERT sentence encoder.
+    """Embed each line of a text file with a sentence encoder.
 
     Row i of the output is line i of the input, blank lines too.
     """
     model = open_model(name, default_prefix="hf")
     runner = model.runner(targets, precision)
+    if texts.suffix.lower() in STRUCTURED_TEXT:
+        whole = "so each line is embedded whole, with any header, keys and other columns"
+        warnings.warn(f"{texts} is read as plain text, {whole}", stacklevel=1)
     with open_lines(texts) as lines:
         refuse_inputs(output, [texts])
         with write_atomically(output) as stream, open_workers(ray) as workers:

@@ -185,7 +185,12 @@ class _Export(Model):
 class _ModuleFile(Model):
     def __init__(self, path: str) -> None:
         super().__init__(path)
-        self._module = read_module(path)
+        try:
+            self._module = read_module(path)
+        except ModelError as error:
+            if not path.lower().endswith((".mdl", ".raw")):
+                raise
+            raise ModelError(f"{error.cause}; for a model of Kaldi's, write kaldi:{path}") from None
 
     @cached_property
     def tokenizer(self) -> Tokenizer | None:

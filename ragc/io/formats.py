@@ -15,7 +15,7 @@ _BY_SUFFIX: dict[str, Format] = {
 }
 _ONLY_READ: dict[str, Format] = {".npz": "npz", ".ark": "kaldi", ".scp": "kaldi"}
 # Read as one text a line, these would give results, but for the wrong texts.
-_STRUCTURED_TEXT = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
+STRUCTURED_TEXT = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 
 
 def input_format(path: Path | str) -> Format:
@@ -23,7 +23,11 @@ def input_format(path: Path | str) -> Format:
         return "kaldi"
     if str(path).lower().endswith((".rmf", ".rmf.gz")):
         return "recommender"
-    if (suffix := Path(path).suffix.lower()) in _STRUCTURED_TEXT:
+    suffixes = ["", "", *(suffix.lower() for suffix in Path(path).suffixes)]
+    # pandas names a Parquet file after the compression inside it.
+    if suffixes[-2:] == [".parquet", ".gzip"]:
+        return "parquet"
+    if (suffix := suffixes[-1]) in STRUCTURED_TEXT:
         raise FileError(
             f"cannot read {path}: {suffix} files are not supported; convert it to Parquet"
         )

@@ -22,10 +22,9 @@ from ragc.io.recommender_source import RecommenderRows
 from ragc.io.source import Chunk, Source
 from ragc.io.tables import open_table
 from ragc.io.text_pairs import with_pairs
-from ragc.limits import GPU_FACTOR, MAX_SIZE
+from ragc.limits import GPU_FACTOR, MAX_SIZE, TEXTS_IN_BATCH
 from ragc.runtime.signature import Signature
 
-TEXTS_IN_BATCH = 32
 MAX_ELEMENTS = 2**16
 MAX_ROWS = 2**13
 

@@ -12,13 +12,11 @@ from numpy.typing import NDArray
 
 import ragc as rc
 from ragc.errors import ArgumentError, ModelError
-from ragc.limits import GPU_FACTOR
+from ragc.limits import GPU_FACTOR, TEXTS_IN_BATCH
 from ragc.models import bert
 from ragc.models.files import open_model
 from ragc.models.sentence_settings import SentenceSettings
 from ragc.models.tokenizer import iterated, tokenizer_of
-
-_ROWS_IN_BATCH = 32
 
 
 class _TextModel:
@@ -58,7 +56,7 @@ class _TextModel:
         self, rows: Iterator[Any], inputs_of: Callable[[list[Any], int], dict[str, Any]]
     ) -> NDArray[np.float32]:
         """No rows make one empty batch, which tells the width."""
-        size = _ROWS_IN_BATCH * (GPU_FACTOR if self.module.target == "cuda" else 1)
+        size = TEXTS_IN_BATCH * (GPU_FACTOR if self.module.target == "cuda" else 1)
         results = []
         for first in count(0, size):
             batch = list(islice(rows, size))

@@ -43,6 +43,13 @@ def assert_embedded(result, texts):
     np.testing.assert_allclose(vectors, expected, atol=2e-5, rtol=0)
 
 
+def test_a_table_is_embedded_by_lines_with_a_warning():
+    Path("texts.txt").rename("texts.CSV")
+    result = ragc("embed", "model", "texts.CSV", "-o", "vectors.npy")
+    assert_embedded(result, TEXTS)
+    assert "warning: texts.CSV is read as plain text" in result.stderr
+
+
 def files():
     return {path: path.read_bytes() for path in Path().iterdir() if path.is_file()}
 

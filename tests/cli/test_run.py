@@ -17,6 +17,7 @@ import typer
 import ragc as rc
 from ragc.cli.app import app
 from ragc.io import results, running
+from ragc.io.formats import input_format
 from tiny_bert import ids_of, reference_means
 
 SCRIPT = """
@@ -238,6 +239,19 @@ def test_refused_before_compiling(model, options, message, monkeypatch):
     save(**INPUTS, sum=SCALE)
     monkeypatch.delattr("ragc.cli.models.Model.module")
     assert_refused([model, *RUN[1:], *options], message)
+
+
+def test_parquet_as_pandas_names_it_and_as_spark_saves_it():
+    assert input_format("in.v2.Parquet.gzip") == "parquet"
+    assert [input_format(name) for name in ("in.gzip", "in", ".")] == ["text"] * 3
+    Path("parts.parquet").mkdir()
+    assert_refused(["m.py:graph", "parts.parquet", *RUN[2:]], "parts.parquet is a folder")
+
+
+def test_a_kaldi_model_without_its_prefix():
+    save(**INPUTS)
+    Path("final.mdl").write_text("<Nnet> <NumComponents> 0 <Components> </Components> </Nnet>")
+    assert_refused(["final.mdl", *RUN[1:]], "write kaldi:final.mdl")
 
 
 @pytest.mark.parametrize("link", [os.link, os.symlink])

@@ -29,21 +29,6 @@ def assert_close(actual, expected):
 
 
 @pytest.fixture(scope="module")
-def torch():
-    import torch
-
-    with torch.no_grad():
-        yield torch
-
-
-@pytest.fixture(scope="module")
-def transformers():
-    import transformers
-
-    return transformers
-
-
-@pytest.fixture(scope="module")
 def reference(torch, transformers):
     """MiniLM as its model card runs it, one text at a time."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)

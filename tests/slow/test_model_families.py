@@ -27,21 +27,6 @@ def assert_close(actual, expected):
     np.testing.assert_allclose(actual, expected, atol=1e-4, rtol=0)
 
 
-@pytest.fixture(scope="module")
-def torch():
-    import torch
-
-    with torch.no_grad():
-        yield torch
-
-
-@pytest.fixture(scope="module")
-def transformers():
-    import transformers
-
-    return transformers
-
-
 @pytest.mark.parametrize(
     ("name", "prompt", "is_normalised"),
     [
