@@ -11,7 +11,7 @@ from benchmarks import page
 from benchmarks.sections import SECTIONS
 from benchmarks.tables import times
 
-_TITLE = "ragc's speed over the fastest peer, on a logarithmic scale. Bars to the left are losses."
+_TITLE = "ragc's speed over its peers, on a logarithmic scale. Bars to the left are losses."
 # Each reads on white and on near black, since an image cannot know the page's colour.
 _INK, _WIN, _LOSS = "#747e89", "#2f81f7", "#d9730d"
 # In pixels: a line, a column, a column's labels, and its bars on both sides together.

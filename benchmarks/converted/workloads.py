@@ -25,7 +25,9 @@ class Workload(NamedTuple):
 
 
 WORKLOADS = {
-    "minilm": Workload("MiniLM", "minilm", 1 / 1.1, "ragc.models.bert", (AS_THEY_COME,)),
+    "minilm": Workload(
+        "MiniLM, over ragc's own", "minilm", 1 / 1.1, "ragc.models.bert", (AS_THEY_COME,)
+    ),
     "mpnet": Workload("MPNet", "mpnet", 1.3),
     "distilgpt2": Workload("DistilGPT-2", "distilgpt2", 1.3),
     "resnet": Workload(
