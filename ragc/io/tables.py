@@ -25,7 +25,8 @@ def pyarrow(part: str = "pyarrow") -> Any:
 def open_table(path: Path, *, is_parquet: bool) -> Iterator[Table]:
     kind = _Parquet if is_parquet else _Arrow
     if path.is_dir():
-        raise FileError(f"{path} is a folder; run on each of its files, or read it with Ray Data")
+        advice = "run on each of its files, or read it with Ray Data"
+        raise FileError(f"cannot read {path}: Is a directory; {advice}")
     with _reading(path, kind.format):
         stream = path.open("rb")
     with stream:

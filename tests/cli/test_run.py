@@ -245,7 +245,7 @@ def test_parquet_as_pandas_names_it_and_as_spark_saves_it():
     assert input_format("in.v2.Parquet.gzip") == "parquet"
     assert [input_format(name) for name in ("in.gzip", "in", ".")] == ["text"] * 3
     Path("parts.parquet").mkdir()
-    assert_refused(["m.py:graph", "parts.parquet", *RUN[2:]], "parts.parquet is a folder")
+    assert_refused(["m.py:graph", "parts.parquet", *RUN[2:]], "run on each of its files")
 
 
 def test_a_kaldi_model_without_its_prefix():
