@@ -149,7 +149,7 @@ def compile(
 ) -> Module:
     """Native code for `graph`, for one target or several. The default is this CPU.
 
-    `precision="fp16"` rounds the operands of matrix products to float16, and sums in float32.
+    `precision` may be "int8", "bf16" or "fp16", to which the operands of products are rounded.
     """
     with public_call("compile"):
         if not isinstance(graph, Graph):

@@ -43,7 +43,7 @@ def _warn_unless_native(targets: Iterable[Target]) -> None:
     for target in (each for each in targets if not each.is_native):
         message = (
             f"ragc has no {target.precision} instructions for {target.name}, so it rounds to "
-            f"{target.precision} and multiplies in float32, which is no faster than float32 itself"
+            f"{target.precision} and multiplies in float32, which saves neither time nor memory"
         )
         site = caller_site("compile")
         warnings.warn_explicit(message, PrecisionWarning, site.file, site.line, registry=_warned)

@@ -79,5 +79,6 @@ def _setup_targets(targets: Sequence[Target]) -> list[Target]:
     Every machine computes the values of all targets, so that it can save the whole module again.
     """
     in_order = sorted(targets, key=lambda target: target.is_cuda)
-    weakest = [resolve(name) for name in {t.triple: t.host.name for t in in_order}.values()]
+    names = {target.triple: target.host.unextended.name for target in in_order}
+    weakest = list(map(resolve, names.values()))
     return weakest if any(target.runs_here for target in weakest) else [*weakest, host()]

@@ -52,6 +52,10 @@ class Target(NamedTuple):
         return self.precision not in _DOTS or self.dot is not None
 
     @property
+    def unextended(self) -> Target:
+        return resolve(self.name.partition("+")[0], self.precision) if self.features else self
+
+    @property
     def is_cuda(self) -> bool:
         return bool(self.architectures)
 
@@ -121,6 +125,8 @@ def resolve_all(
     if not given:
         raise ArgumentError("the list of targets is empty")
     resolved = [resolve(target, precision) for target in given]
+    # An extension that serves another precision must not win over one that serves this.
+    resolved = [each.unextended if precision and not each.dot else each for each in resolved]
     by_name = {target.name: target for target in resolved}
     if CUDA in by_name:
         cards = [card for target in resolved for card in target.architectures]

@@ -152,7 +152,7 @@ def tokenizer_of(module: rc.Module) -> Tokenizer:
 
 
 def iterated(rows: Iterable[Any], kind: str) -> Iterator[Any]:
-    if isinstance(rows, str) or not isinstance(rows, Iterable):
+    if isinstance(rows, str) or not np.iterable(rows):
         found = "string" if isinstance(rows, str) else type(rows).__name__
         raise DTypeError(f"expected a list of {kind}, not one {found}")
     return iter(rows)

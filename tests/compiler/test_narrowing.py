@@ -120,7 +120,7 @@ def test_the_highest_levels_overflow_nothing_in_the_longest_sum(compiled, name):
 @pytest.mark.parametrize("way", ["floats", "words"])
 def test_a_row_or_a_channel_that_is_not_finite_spoils_only_itself(compiled, precision, way):
     x, w = normal(8, 32), normal(32, 6)
-    x[0], x[1], x[2], x[3, 3], x[4, 5], x[5, 0] = 0, 1e-30, 1e30, np.nan, -np.nan, np.inf
+    x[0], x[1], x[2], x[3, 3], x[4, 5], x[5, 0] = 0, 1e-30, 1e36, np.nan, -np.nan, np.inf
     x.view("uint32")[6, 1] = 0x7F800001
     w[:, 0], w[4, 1] = 0, np.nan
     name = NATIVE[precision][0] if way == "words" else way
@@ -235,6 +235,14 @@ def test_the_inner_loop_has_the_instruction_and_keeps_its_tile_in_registers(prec
     loops = [block for block in blocks if f"\t{target.processor.dot}\t" in block]
     assert loops
     assert not [loop for loop in loops if re.search(r"mm\d+, \d*\(%rsp\)|str\tq\d+, \[sp", loop)]
+
+
+def test_an_extension_for_another_precision_is_dropped():
+    y = sentences(40) @ rc.parameter("w", W)
+    module = rc.compile(rc.Graph({"y": y}), ["x86-64-v4+vnni", "x86-64-v4+bf16"], "bf16")
+    assert module.targets == ("x86-64-v4+bf16", "x86-64-v4")
+    (stage,) = module._contents.weights.stages
+    assert stage.routines[0].binary.target == "x86-64-v4"
 
 
 def test_a_target_with_no_instruction_says_so():

@@ -58,6 +58,8 @@ def test_texts_are_taken_a_batch_at_a_time_and_an_error_counts_them_all(embedder
 
 
 def test_what_is_not_text(embedder):
+    with pytest.raises(DTypeError, match="list of texts, not one ndarray"):
+        embedder.encode(np.array("a"))
     with pytest.raises(DTypeError, match="list of texts, not one int"):
         embedder.encode(3)
     with pytest.raises(DTypeError, match="the prompt is of type list"):

@@ -39,7 +39,8 @@ def integer_product(activations: Factor, weights: Factor, dot: str | None) -> No
         total = Formula.of(prim.contract(words, columns, axes, function=dot))
         sums = prim.reduce("add", prim.cast(channels.as_floats().node, "int32"), weights.summed)
         total = (total - zero * weights.in_result(sums)).astype("float32")
-    return (total * step * weights.in_result(channels.step)).node
+    # Weights are mostly small, so their step goes first, and keeps huge activations finite.
+    return (total * weights.in_result(channels.step) * step).node
 
 
 class _Levels:
