@@ -72,7 +72,12 @@ def files():
 @contextmanager
 def started(line, **streams):
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | streams
-    with subprocess.Popen([*RAGC, *shlex.split(line)], **streams) as process:
+    with subprocess.Popen(
+        [*RAGC, *shlex.split(line)],
+        # A background job ignores SIGINT, and so would its child.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        **streams,
+    ) as process:
         try:
             yield process
         finally:
