@@ -28,7 +28,18 @@ from ragc.kernels.rewriting import applies, loads_along, substituter, transforme
 from ragc.lowering.code import read
 from ragc.lowering.points import Lanes, Point
 from ragc.lowering.reductions import SUM_BLOCK, emit_part, is_short_sum
-from ragc.lowering.values import Buffer, Value, converted, like, minimum, quotient, ramp, widened
+from ragc.lowering.values import (
+    Buffer,
+    Value,
+    converted,
+    integer,
+    like,
+    minimum,
+    quotient,
+    ramp,
+    steps_over,
+    widened,
+)
 from ragc.lowering.worker import Worker
 from ragc.scheduling.cpu.panel_prefetch import TILES_PER_PANEL
 from ragc.scheduling.cpu.tasks import units
@@ -123,10 +134,12 @@ class LongSums(Tiling):
                     last_lane = self._start_panel(point)
                     evaluator.hoist([self.sum], [point])
                     with code.loop(begin, end, "tile") as tile:
-                        self.place = code.let(
-                            ((panel - first) * (end - begin) + tile - begin) * size
-                        )
-                        self._prefetch_copies(point, (first, stop), begin, tile - begin)
+                        turn = code.let((panel - first) * (end - begin) + tile - begin)
+                        self.place = code.let(turn * size)
+                        if not self.is_narrow and self.knobs.allow("prefetch_columns"):
+                            self._prefetch_panel(point, (first, stop), tile - begin)
+                            with code.when(T.Not(is_last)):
+                                self._prefetch_strips(point, begin, turn, count)
                         row = code.let(tile * self.tile_rows)
                         sums = self._sums(point, row, is_last)
                         with code.when(parts > 1):
@@ -159,39 +172,37 @@ class LongSums(Tiling):
                     place = (tile - begin) * self.strip + inside[self.step].first * self.tile_rows
                     code.write(strips, ramp(place, lanes), vector)
 
-    def _prefetch_copies(
-        self, point: Point, group: tuple[Value, Value], begin: Value, tile: Value
-    ) -> None:
-        """Each tile asks for a line of every row of what is copied next, until all have come."""
-        code, evaluator, panels, line = self.code, self.evaluator, self.panels, self.prefetch.line
-        if self.is_narrow or not self.knobs.allow("prefetch_columns"):
-            return
-        part, panel = point[self.part].first, point[panels.panel].first
-        wraps = code.let(panel + 1 >= group[1])
+    def _prefetch_panel(self, point: Point, group: tuple[Value, Value], tile: Value) -> None:
+        """The next in the group, or its first for the next part."""
+        code, panel = self.code, self.panels.panel
+        part, wraps = point[self.part].first, code.let(point[panel].first + 1 >= group[1])
         ahead = {**point, self.part: Lanes(code.let(T.Select(wraps, part + 1, part)))}
-        ahead[panels.panel] = Lanes(code.let(T.Select(wraps, group[0], panel + 1)))
-        ahead[panels.lane] = Lanes(code.let(minimum(tile * line, panels.width - 1)))
-        ahead[self.row] = Lanes(code.let(begin * self.tile_rows + tile * line))
-        wanted = {panels.right: tile * line < panels.width + line} if panels.lies_in_rows else {}
-        if self.left and self.left.kind is Kind.LOAD:
-            wanted[self.left] = T.And(wraps, tile * line < self.rows + line)
-        # What lies ahead may not exist, so no index may be loaded to find it.
-        moved = self.step, self.part, self.row, panels.panel, panels.lane
-        paces = {
-            load: code.let(converted(each, "int64"))
-            for load, each in wanted.items()
-            if not any(loads_along(load.args[0], index) for index in moved)
-        }
-        pace_of_totals = -(-self.tile_rows * panels.width // SUM_BLOCK)
+        ahead[panel] = Lanes(code.let(T.Select(wraps, group[0], point[panel].first + 1)))
+        if self.panels.lies_in_rows and self._can_look_ahead(self.panels.right):
+            self.prefetch.columns(ahead, tile, self.sum)
 
-        def prefetch(at: Point) -> None:
-            for load, pace in paces.items():
-                step = Lanes(code.let(at[self.step].first * pace))
-                address = evaluator.value(load.args[0], {**ahead, self.step: step})
-                code.prefetch(evaluator.sources[load.attr], address, level=2)
-            code.prefetch(self.totals, self.place + at[self.step].first * pace_of_totals, level=2)
+    def _prefetch_strips(self, point: Point, begin: Value, turn: Value, turns: Value) -> None:
+        """Each of a part's tiles has a turn to ask for a few steps of the next part's strips."""
+        code, left, line = self.code, self.left, self.prefetch.line
+        if left is None or not self._can_look_ahead(left):
+            return
+        each = code.let(steps_over(integer(SUM_BLOCK), turns))
+        with (
+            code.loop(turn * each, minimum((turn + 1) * each, SUM_BLOCK), "step") as step,
+            code.loop(0, steps_over(self.rows, line) + 1, "line") as number,
+        ):
+            at = {**point, self.part: Lanes(code.let(point[self.part].first + 1))}
+            at[self.step] = Lanes(step)
+            at[self.row] = Lanes(code.let(begin * self.tile_rows + number * line))
+            address = self.evaluator.value(left.args[0], at)
+            code.prefetch(self.evaluator.sources[left.attr], address, level=2)
 
-        evaluator.each_step[self.sum] = prefetch
+    def _can_look_ahead(self, operand: Expr) -> bool:
+        """What lies ahead may not exist, so no index may be loaded to find it."""
+        moved = self.step, self.part, self.row, self.panels.panel, self.panels.lane
+        return operand.kind is Kind.LOAD and not any(
+            loads_along(operand.args[0], index) for index in moved
+        )
 
     def _sum_tile(self, tile: Mapping[int, Point]) -> list[Value]:
         points, lanes = list(tile.values()), self.panels.lanes

@@ -9,7 +9,7 @@ from ragc.kernels.expr import Expr, Kind
 from ragc.kernels.rewriting import is_contiguous, walk
 from ragc.lowering.code import CACHE_LINE
 from ragc.lowering.points import Lanes, Point
-from ragc.lowering.values import Value, integer, minimum
+from ragc.lowering.values import Value, integer, minimum, quotient
 from ragc.lowering.worker import Worker
 from ragc.scheduling.cpu.panels import Panels
 
@@ -30,7 +30,9 @@ class PanelPrefetch:
         if self._panels.is_packed:
             self._next_packed(point, tile)
         elif self._panels.lies_in_rows and self._knobs.allow("prefetch_columns"):
-            self._next_columns(point, tile)
+            panel = self._panels.panel
+            ahead = {**point, panel: Lanes(self._code.let(point[panel].first + 1))}
+            self.columns(ahead, tile, self._panels.sum)
 
     def _next_packed(self, point: Point, tile: Value) -> None:
         evaluator, panels = self._evaluator, self._panels
@@ -49,14 +51,25 @@ class PanelPrefetch:
 
         evaluator.each_step[panels.innermost_sum] = prefetch
 
-    def _next_columns(self, point: Point, tile: Value) -> None:
-        """The next panel's copy would otherwise wait for a line of each of its rows."""
-        evaluator, panels = self._evaluator, self._panels
-        ahead = Lanes(self._code.let(minimum(tile * self.line, panels.width) + panels.width))
-        operand, address = evaluator.sources[panels.right.attr], panels.right.args[0]
-        evaluator.each_step[panels.sum] = lambda at: self._code.prefetch(
-            operand, evaluator.value(address, {**point, **at, panels.lane: ahead}), level=2
-        )
+    def columns(self, point: Point, tile: Value, within: Expr) -> None:
+        """The panel at `point`, whose copy would otherwise wait for each line of its rows.
+
+        The first tiles each ask for a line of every row. Later ones stay at one address, since
+        these far-apart lines share a few sets of L1, where they evict what the tile is reading.
+        """
+        code, evaluator, panels = self._code, self._evaluator, self._panels
+        (along,), address = panels.summed, panels.right.args[0]
+        lane = Lanes(code.let(minimum(tile * self.line, panels.width - 1)))
+        lines = -(-panels.width // self.line) + 1
+        # This is `tile < lines`, which LLVM would test again in every step.
+        pace = code.let(minimum(quotient(integer(lines), tile + 1), 1))
+
+        def prefetch(at: Point) -> None:
+            ahead = {**point, panels.lane: lane, along: Lanes(code.let(at[along].first * pace))}
+            operand = evaluator.sources[panels.right.attr]
+            code.prefetch(operand, evaluator.value(address, ahead), level=2)
+
+        evaluator.each_step[within] = prefetch
 
     def left(self, point: Point, row: Expr, rows: Sequence[Lanes]) -> None:
         """Each panel asks for its share of these rows of the left operand."""
