@@ -1,5 +1,7 @@
 """Targets and views of the compiler's inside, for tests of the back end."""
 
+import re
+
 import ragc as rc
 from ragc.compiler import codegen
 from ragc.compiler.kernel_cache import compile_kernel
@@ -33,6 +35,11 @@ def assembly_of(output, target=None):
     target = resolve(target)
     scheduled = [codegen.scheduled(s.kernel, target, DEFAULT) for s in steps_of(output, target)]
     return [codegen.generate(tir, target).inspect_source("asm") for _, tir in scheduled]
+
+
+def blocks_of(assembly):
+    """The runs of instructions between labels and jumps, for x86 or Arm."""
+    return re.split(r"\.LBB\w+:|\t(?:j\w+|b\.\w+)\t", assembly)
 
 
 def rules_of(output):

@@ -23,11 +23,11 @@ def input_format(path: Path | str) -> Format:
         return "kaldi"
     if str(path).lower().endswith((".rmf", ".rmf.gz")):
         return "recommender"
-    suffixes = ["", "", *(suffix.lower() for suffix in Path(path).suffixes)]
+    name = Path(str(path).lower())
     # pandas names a Parquet file after the compression inside it.
-    if suffixes[-2:] == [".parquet", ".gzip"]:
+    if name.suffixes[-2:] == [".parquet", ".gzip"]:
         return "parquet"
-    if (suffix := suffixes[-1]) in STRUCTURED_TEXT:
+    if (suffix := name.suffix) in STRUCTURED_TEXT:
         raise FileError(
             f"cannot read {path}: {suffix} files are not supported; convert it to Parquet"
         )

@@ -11,7 +11,7 @@ import pytest
 
 import ragc as rc
 import tiny_bert
-from backends import sentences
+from backends import blocks_of, sentences
 from ragc.compiler import codegen, targets
 from ragc.compiler.pipeline import plan
 from ragc.compiler.schedules import DEFAULT
@@ -231,8 +231,7 @@ def test_the_inner_loop_has_the_instruction_and_keeps_its_tile_in_registers(prec
     assert rounding.output.rank == 3
     functions = codegen.scheduled(product.kernel, target, DEFAULT)[1]
     assembly = codegen.generate(functions, target).inspect_source("asm")
-    blocks = re.split(r"\.LBB\w+:|\t(?:j\w+|b\.\w+)\t", assembly)
-    loops = [block for block in blocks if f"\t{target.processor.dot}\t" in block]
+    loops = [block for block in blocks_of(assembly) if f"\t{target.processor.dot}\t" in block]
     assert loops
     assert not [loop for loop in loops if re.search(r"mm\d+, \d*\(%rsp\)|str\tq\d+, \[sp", loop)]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ragc as rc
-from backends import assembly_of, sentences
+from backends import assembly_of, blocks_of, sentences
 from ragc import nn
 
 
@@ -66,8 +66,7 @@ def test_short_vectors_of_a_large_table_are_prefetched(rows, prefetches):
 def test_a_step_of_a_long_sum_has_one_prefetch_and_chooses_no_address():
     tokens = rc.Dim("tokens")
     product = rc.input("x", [tokens, 384]).T @ rc.input("dy", [tokens, 1536])
-    blocks = assembly_of(product, "x86-64-v3")[-1].split("\n.LBB")
-    steps = [block.partition("\tj")[0] for block in blocks]
+    steps = blocks_of(assembly_of(product, "x86-64-v3")[-1])
     # A whole tile loads two vectors for its twelve multiply-adds.
     steps = [step for step in steps if (step.count("vfmadd"), step.count("vmovups")) == (12, 2)]
     assert {(step.count("prefetch"), step.count("cmov")) for step in steps} == {(1, 0)}

@@ -174,12 +174,13 @@ class LongSums(Tiling):
 
     def _prefetch_panel(self, point: Point, group: tuple[Value, Value], tile: Value) -> None:
         """The next in the group, or its first for the next part."""
+        if not self.panels.lies_in_rows or not self._can_look_ahead(self.panels.right):
+            return
         code, panel = self.code, self.panels.panel
         part, wraps = point[self.part].first, code.let(point[panel].first + 1 >= group[1])
         ahead = {**point, self.part: Lanes(code.let(T.Select(wraps, part + 1, part)))}
         ahead[panel] = Lanes(code.let(T.Select(wraps, group[0], point[panel].first + 1)))
-        if self.panels.lies_in_rows and self._can_look_ahead(self.panels.right):
-            self.prefetch.columns(ahead, tile, self.sum)
+        self.prefetch.columns(ahead, tile, self.sum)
 
     def _prefetch_strips(self, point: Point, begin: Value, turn: Value, turns: Value) -> None:
         """Each of a part's tiles has a turn to ask for a few steps of the next part's strips."""
