@@ -135,7 +135,7 @@ def test_only_a_reduction_that_may_be_long_has_a_team():
     assert "sched_yield" not in assembly(rc.layer_norm(sentences(384)))
 
 
-@pytest.mark.parametrize("width", [16, 100])
+@pytest.mark.parametrize("width", [16, 50])
 @pytest.mark.parametrize("lengths", [[0, 0], [2], [0, 3, 0, 0, 40, 1, 0, 0], [30] * 300, [9000, 1]])
 def test_prefetching_follows_gathered_rows_to_the_end_of_the_batch(width, lengths):
     (table,), random = rows_of([20_000], width), np.random.default_rng(1)
@@ -150,9 +150,11 @@ def twice_gathered(table, order, ids):
     return rc.sum(rc.take(table, rc.take(order, ids, axis=0), axis=0), axis=1)
 
 
-@pytest.mark.parametrize(("entries", "prefetches"), [(100, False), (100_000, True)])
-def test_only_a_table_that_outgrows_the_cache_is_prefetched(entries, prefetches):
-    bags = rc.sum(rc.take(rc.input("t", [entries, 64]), sentences(dtype="int64"), axis=0), axis=1)
+@pytest.mark.parametrize(
+    ("shape", "prefetches"), [((100, 64), False), ((100_000, 64), True), ((100_000, 128), False)]
+)
+def test_only_short_vectors_of_a_table_that_outgrows_the_cache_are_prefetched(shape, prefetches):
+    bags = rc.sum(rc.take(rc.input("t", shape), sentences(dtype="int64"), axis=0), axis=1)
     assert ("prefetch" in assembly(bags, "x86-64-v3")) == prefetches
 
 

@@ -25,15 +25,15 @@ from ragc.lowering.worker import Worker
 from ragc.scheduling.cpu.stages import Stage
 from ragc.scheduling.cpu.tasks import LONG_ROW
 
-# The lines by which prefetches lead, or 0 for none. For gathered vectors that is by default about
-# twice what a core can wait for at once. Those read once and in order are left to the processor.
+# The lines by which prefetches lead, or 0 for none. Vectors that are read once and in order are
+# by default left to the processor.
 _GATHERED_LEADS = (48, 0, 24, 96, 192)
 _ORDERED_LEADS = (0, 16, 48, 96)
 # A stream that is read in two passes leads the first by at least one of these, and by no more than:
 _STREAM_LEADS, _MOST_LEAD = (16, 0, 64, 256), 1024
 _LINES_BETWEEN_PASSES = 8
 # The processor's own prefetcher takes up a longer vector.
-_MOST_PICKED_BYTES = 256
+_MOST_GATHERED_BYTES = 256
 
 
 class Lookahead:
@@ -79,7 +79,7 @@ def lookahead_for(
                     value, across
                 )
                 kind = _GatheredNarrow if is_narrow else _Gathered
-                return kind.leading(_GATHERED_LEADS, worker, vectors)
+                return kind.leading(_gathered_leads(vectors), worker, vectors)
             if first and stride(load.args[0], along) is across.extent:
                 return _Stream.leading(_STREAM_LEADS, worker, vectors)
             if stride(load.args[0], along) is across.extent:
@@ -87,6 +87,13 @@ def lookahead_for(
     if in_order:
         return _InOrder.leading(_ORDERED_LEADS, worker, in_order)
     return _picked(worker, value, processor)
+
+
+def _gathered_leads(vectors: _Vectors) -> list[int]:
+    """The default is 20 to 30 vectors ahead, which is what hides the wait for main memory."""
+    size = vectors.across.extent.value * dtypes.size_of(vectors.load.dtype)
+    default = 0 if size > _MOST_GATHERED_BYTES else 96 if size > CACHE_LINE else 48
+    return sorted(_GATHERED_LEADS, key=lambda lead: lead != default)
 
 
 def _picked(worker: Worker, value: Expr, processor: Processor) -> Lookahead:
@@ -97,7 +104,7 @@ def _picked(worker: Worker, value: Expr, processor: Processor) -> Lookahead:
         if load.free == {rows, across}
         and loads_along(load.args[0], rows)
         and _repays(load, across, processor)
-        and across.extent.value * dtypes.size_of(load.dtype) <= _MOST_PICKED_BYTES
+        and across.extent.value * dtypes.size_of(load.dtype) <= _MOST_GATHERED_BYTES
     ]
     lead = worker.knobs.pick("lines_ahead", _GATHERED_LEADS) if loads else 0
     return _Picked(worker, loads, lead) if lead else Lookahead()
