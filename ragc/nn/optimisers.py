@@ -123,11 +123,13 @@ class AdamW(Optimiser):
 
     def updated(self, state: Tensors, gradient: Tensor, rate: Tensor, count: Tensor) -> Tensors:
         (parameter, mean, squares), (first, second) = state, self.betas
-        scalars = 1 - rate * self.weight_decay, rate / (1 - first**count), 1 - second**count
+        # A factor, since the update is bound by its divisions and roots.
+        root = 1 / rc.sqrt(1 - second**count)
+        scalars = 1 - rate * self.weight_decay, rate / (1 - first**count), root
         decay, size, correction = (scalar.astype(parameter.dtype) for scalar in scalars)
         mean = mean + (1 - first) * (gradient - mean)
         squares = second * squares + (1 - second) * gradient * gradient
-        step = mean / (rc.sqrt(squares / correction) + self.eps)
+        step = mean / (rc.sqrt(squares) * correction + self.eps)
         return parameter * decay - size * step, mean, squares
 
 

@@ -49,8 +49,10 @@ from ragc.scheduling.loops import hoisting_loops
 from ragc.scheduling.products import FlatRows
 
 _GROUP_COLUMNS = (384, 128, 192, 768)
-# Name the copy of the left operand, and the row that it starts at.
-_STRIPS, _FIRST_ROW = "strips", "first row of strips"
+# Every block copies all the panels, and a smaller one repays that less well, even in a small L2.
+_BLOCK_KIB = 256
+# Name the copy of the left operand, and the tile that it starts at.
+_STRIPS, _FIRST_TILE = "strips", "first tile of strips"
 
 
 def is_long(product: Product, row: Expr) -> bool:
@@ -94,12 +96,16 @@ class LongSums(Tiling):
         # A strip's rows are copied as one vector, whose spare lanes the next one overwrites.
         self.strip_lanes = 1 << (self.tile_rows - 1).bit_length()
         self.strip = SUM_BLOCK * self.tile_rows + self.strip_lanes
+        self.tile = ex.index(self.tiles, "tile")
         self.group = ex.index(
             self.knobs.decide("group_columns", _GROUP_COLUMNS, self._groups), "group"
         )
 
     def _groups(self, columns: int) -> Expr:
         return ex.ceil_divide(self.panels.panel.extent, columns // self.panels.width)
+
+    def _block_sizes(self, cache: int) -> list[int]:
+        return sorted(super()._block_sizes(cache), key=lambda kib: kib != _BLOCK_KIB)
 
     def _blocks(self, kib: int) -> Expr:
         return ex.ceil_divide(self.tiles, max(self._fitting(kib, ex.const(SUM_BLOCK)).value, 1))
@@ -141,17 +147,16 @@ class LongSums(Tiling):
                             with code.when(T.Not(is_last)):
                                 self._prefetch_strips(point, begin, turn, count)
                         row = code.let(tile * self.tile_rows)
-                        sums = self._sums(point, row, is_last)
+                        sums = self._sums({**point, self.tile: Lanes(tile)}, row, is_last)
                         with code.when(parts > 1):
-                            self._join(point, sums)
+                            self._join(point, sums, is_last)
                         with code.when(is_last):
                             self._epilogue(point, row, sums, last_lane)
 
     def _reading_strips(self) -> Expr:
         if self.left is None:
             return self.panels.sum
-        row = self.row - ex.size(_FIRST_ROW)
-        strip, place = (ex.apply(f, row, self.tile_rows) for f in ("floor_divide", "remainder"))
+        strip, place = self.tile - ex.size(_FIRST_TILE), self.row - self.tile * self.tile_rows
         address = strip * self.strip + self.step * self.tile_rows + place
         strips = ex.placeholder(_STRIPS, (address, *ex.in_order(self.left.free)), self.left.dtype)
         return transformer({self.left: strips}.get)(self.panels.sum)
@@ -161,7 +166,7 @@ class LongSums(Tiling):
             return
         code, evaluator, lanes = self.code, self.evaluator, self.strip_lanes
         strips = self.worker.temporary((end - begin) * self.strip, self.left.dtype, _STRIPS)
-        evaluator.sources.update({_STRIPS: strips, _FIRST_ROW: code.let(begin * self.tile_rows)})
+        evaluator.sources.update({_STRIPS: strips, _FIRST_TILE: begin})
         last = code.let(evaluator.value(self.row.extent, point) - 1)
         whole = code.let(minimum(end, T.max(begin, quotient(last + 1 - lanes, self.tile_rows))))
         with hoisting_loops(evaluator, [self.step], [self.left], point) as inside:
@@ -215,15 +220,29 @@ class LongSums(Tiling):
         starts = [T.Select(goes_on, total, like(total, 0)) for total in totals]
         return emit_part(self.evaluator, self.sum, points, starts)
 
-    def _join(self, point: Point, sums: Buffer) -> None:
-        """Leaves the tile's totals so far both in `totals` and in `sums`."""
+    def _join(self, point: Point, sums: Buffer, is_last: Value) -> None:
+        """Leaves the tile's totals so far in `totals`, or after the last part in `sums`."""
         code, lanes = self.code, self.panels.lanes
-        with code.loop(0, self.tile_rows * self.panels.width // lanes) as vector:
-            own, kept = ramp(vector * lanes, lanes), ramp(self.place + vector * lanes, lanes)
-            total = code.let(read(sums, own))
-            if self.widens:
-                total = code.let(converted(total, "float64"))
-                added = T.Add(read(self.totals, kept), total)
-                total = code.let(T.Select(point[self.part].first > 0, added, total))
-                code.write(sums, own, converted(total, "float32"))
-            code.write(self.totals, kept, total)
+
+        def move(adds: bool, ends: bool) -> None:
+            with code.loop(0, self.tile_rows * self.panels.width // lanes) as vector:
+                own, kept = ramp(vector * lanes, lanes), ramp(self.place + vector * lanes, lanes)
+                total = code.let(read(sums, own))
+                total = converted(total, "float64") if self.widens else total
+                total = T.Add(read(self.totals, kept), total) if adds else total
+                if ends:
+                    code.write(sums, own, converted(total, "float32"))
+                else:
+                    code.write(self.totals, kept, total)
+
+        if not self.widens:
+            with code.when(T.Not(is_last)):
+                move(adds=False, ends=False)
+            return
+        is_first = code.let(T.EQ(point[self.part].first, integer(0)))
+        with code.when(is_first):
+            move(adds=False, ends=False)
+        with code.when(T.Not(T.Or(is_first, is_last))):
+            move(adds=True, ends=False)
+        with code.when(is_last):
+            move(adds=True, ends=True)

@@ -73,8 +73,12 @@ class Tiling:
         self.tile_rows = self.knobs.pick("tile_rows", heights)
         self.tiles = ex.ceil_divide(row.extent, self.tile_rows)
         self.in_order = self._goes_in_order(processor.l2_cache)
-        sizes = [processor.l2_cache // share // 1024 for share in _BLOCK_SHARES]
+        sizes = self._block_sizes(processor.l2_cache)
         self.block = ex.index(self.knobs.decide("block_kib", sizes, self._blocks), "block")
+
+    def _block_sizes(self, cache: int) -> list[int]:
+        """In KiB, with the default first."""
+        return [cache // share // 1024 for share in _BLOCK_SHARES]
 
     def _tile_vectors(self, rows: int) -> int:
         """Besides the sums, registers hold one row of the tile and a broadcast element."""
