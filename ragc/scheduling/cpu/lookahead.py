@@ -237,7 +237,7 @@ class _Picked(Lookahead):
 
 
 class _InOrder(_Prefetcher):
-    """Vectors in order, read once. That gains only where they come from main memory."""
+    """Vectors in order, read once. That gains at some sizes and loses at others."""
 
     def first_pass(self, point: Point) -> None:
         here = self.address(point[self.vectors.rows].first, point[self.vectors.along].first)
