@@ -123,9 +123,9 @@ class AdamW(Optimiser):
 
     def updated(self, state: Tensors, gradient: Tensor, rate: Tensor, count: Tensor) -> Tensors:
         (parameter, mean, squares), (first, second) = state, self.betas
-        # A factor, since the update is bound by its divisions and roots.
-        root = 1 / rc.sqrt(1 - second**count)
-        scalars = 1 - rate * self.weight_decay, rate / (1 - first**count), root
+        # Multiplying by this saves a division for each element.
+        inverse_root = 1 / rc.sqrt(1 - second**count)
+        scalars = 1 - rate * self.weight_decay, rate / (1 - first**count), inverse_root
         decay, size, correction = (scalar.astype(parameter.dtype) for scalar in scalars)
         mean = mean + (1 - first) * (gradient - mean)
         squares = second * squares + (1 - second) * gradient * gradient

@@ -90,7 +90,7 @@ def lookahead_for(
 
 
 def _gathered_leads(vectors: _Vectors) -> list[int]:
-    """The default is 20 to 30 vectors ahead, which is what hides the wait for main memory."""
+    """It takes a lead of some 20 vectors to hide the wait for main memory."""
     size = vectors.across.extent.value * dtypes.size_of(vectors.load.dtype)
     default = 0 if size > _MOST_GATHERED_BYTES else 96 if size > CACHE_LINE else 48
     return sorted(_GATHERED_LEADS, key=lambda lead: lead != default)
