@@ -15,7 +15,7 @@ from ragc.scheduling.cpu.panels import Panels
 
 # However deep the product, a panel serves about this many tiles, which prefetch the next one.
 TILES_PER_PANEL = 4
-# The tiles that share that prefetch, or 0 for none. Few rows make few tiles.
+# The fewest tiles that share that prefetch, or 0 for none. Few rows make few tiles.
 _PREFETCHING_TILES = (TILES_PER_PANEL, 0, 1, 2, 8)
 
 
@@ -25,29 +25,31 @@ class PanelPrefetch:
         self._output, self._panels = worker.output, panels
         self.line = CACHE_LINE // dtypes.size_of(panels.sum.dtype)
 
-    def next_panel(self, point: Point, tile: Value) -> None:
-        """Each tile asks for its part, a little in every step of its sum."""
+    def next_panel(self, point: Point, tile: Value, tiles: Value) -> None:
+        """Each of a block's `tiles` asks for its part, a little in every step of its sum."""
         if self._panels.is_packed:
-            self._next_packed(point, tile)
+            self._next_packed(point, tile, tiles)
         elif self._panels.lies_in_rows and self._knobs.allow("prefetch_columns"):
             panel = self._panels.panel
             ahead = {**point, panel: Lanes(self._code.let(point[panel].first + 1))}
             self.columns(ahead, tile, self._panels.sum)
 
-    def _next_packed(self, point: Point, tile: Value) -> None:
-        evaluator, panels = self._evaluator, self._panels
-        step = self._knobs.decide(
+    def _next_packed(self, point: Point, tile: Value, tiles: Value) -> None:
+        """As slowly as the tiles allow: requests that outrun L3 hold up the tile's own loads."""
+        code, evaluator, panels = self._code, self._evaluator, self._panels
+        fastest = self._knobs.decide(
             "prefetch_tiles", _PREFETCHING_TILES, lambda n: n and max(1, panels.width // n)
         )
-        part = tile * evaluator.value(panels.depth * step, point)
-        first = self._code.let(evaluator.value(panels.next_panel(), point) + part)
+        pace = code.let(minimum(quotient(tiles + (panels.width - 1), tiles), fastest))
+        part = tile * evaluator.value(panels.depth, point) * pace
+        # From `term * pace`, LLVM would leave a multiply in the loop, on a port that FMAs need.
+        place = code.variable(evaluator.value(panels.next_panel(), point) + part, "ahead")
         operand = evaluator.sources[panels.right.attr]
-        origin = dict.fromkeys(panels.summed, Lanes(integer(0)))
 
-        def prefetch(at: Point) -> None:
-            term = evaluator.value(panels.term, {**point, **origin, **at})
-            for offset in range(0, step, self.line):
-                self._code.prefetch(operand, first + term * step + offset, level=2)
+        def prefetch(_: Point) -> None:
+            for offset in range(0, fastest, self.line):
+                code.prefetch(operand, place.current + offset, level=2)
+            place.set(place.current + pace)
 
         evaluator.each_step[panels.innermost_sum] = prefetch
 

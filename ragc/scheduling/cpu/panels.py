@@ -33,10 +33,10 @@ class Panels:
         restated = substituter({column: self.panel * self.width + self.lane})
         self.left, self.right = product.left, restated(product.right)
         # The number of a term in the whole sum.
-        self.term = ex.const(0)
+        number = ex.const(0)
         for index in self.summed:
-            self.term = self.term * index.extent + index
-        self.in_copy = self.term * self.width + self.lane
+            number = number * index.extent + index
+        self.in_copy = number * self.width + self.lane
         self.is_packed = self._is_packed()
         self.lies_in_rows = (
             self.right.kind is Kind.LOAD

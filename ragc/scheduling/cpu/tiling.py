@@ -122,7 +122,7 @@ class Tiling:
             begin, end = self._tiles_of_block(point)
             last_lane = self._start_panel(point)
             with code.loop(begin, end, "tile") as tile:
-                self.prefetch.next_panel(point, tile - begin)
+                self.prefetch.next_panel(point, tile - begin, end - begin)
                 first = code.let(tile * self.tile_rows)
                 self._epilogue(point, first, self._sums(point, first, T.const(True)), last_lane)
 
