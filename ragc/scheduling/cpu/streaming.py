@@ -62,6 +62,8 @@ def schedule(kernel: Kernel, processor: Processor, knobs: Knobs) -> Functions | 
         return Declined("no product has its columns reduced and its rows kept")
     lanes, sums = processor.lanes, processor.vector_registers * 3 // 4
     sizes = [n for n in _BLOCK_QUERIES if n % lanes == 0 and n // lanes * _LEAST_TILE <= sums]
+    # With one vector of queries, every multiply-add would load an element of its own.
+    sizes.sort(key=lambda size: size == lanes)
     blocks = Blocks(kernel, match, knobs.pick("block_queries", sizes))
     value = with_diagonals(within_reach(kernel.value, blocks), blocks)
     value = blocks.with_shared_queries(blocks.restated(value))
