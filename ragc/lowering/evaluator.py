@@ -45,6 +45,8 @@ class Evaluator:
         self.knobs = knobs or Knobs()
         # Whether a product's nested sums run on as one. All rules of a target must agree.
         self.joins_sums = joins_sums
+        # The default for the terms in a step of a long, ordered sum.
+        self.unrolled_steps = 1
         # The value of each size, and the buffer of each load or placeholder, by their `attr`.
         self.sources: dict[Hashable, Value | Buffer] = {}
         # What a rule wants done in each step of a reduction's loop, such as a prefetch.

@@ -270,7 +270,8 @@ class _Accumulators:
         """The terms keep their order, and so the sum its bits."""
         count, known = 1, static_value(steps) or 0
         if self.is_ordered and known >= _LONG_LOOP:
-            count = self.evaluator.knobs.decide("unroll", _UNROLLED_STEPS, partial(gcd, known))
+            counts = self.evaluator.unrolled_steps, *_UNROLLED_STEPS
+            count = self.evaluator.knobs.decide("unroll", counts, partial(gcd, known))
         with self.code.loop(0, known // count if count > 1 else steps, "k") as position:
             for number in range(count):
                 step(position * count + number)

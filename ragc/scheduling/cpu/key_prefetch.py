@@ -1,4 +1,4 @@
-"""Prefetches the keys of a streamed product, where they lie one after another."""
+"""Prefetches the keys and the values of a streamed product."""
 
 from __future__ import annotations
 
@@ -12,19 +12,26 @@ from ragc.lowering.points import Point
 _TILES_AHEAD = (2, 0, 1, 4)
 
 
-def prefetch_keys(evaluator: Evaluator, value: Expr, key: Expr, size: int) -> None:
-    """Each step of a sum over a tile of `size` keys asks for its part of a later tile."""
+def prefetch_keys(evaluator: Evaluator, value: Expr, tiled: Expr, size: int) -> None:
+    """Each step of a sum over a tile of `size` keys or columns asks for a line of later keys."""
 
     def prefetch(load: Expr, address: Expr, point: Point) -> None:
         evaluator.code.prefetch(evaluator.sources[load.attr], evaluator.value(address, point))
 
     for product in reductions(value):
         summed, term = product.args
-        for load in loads_along(term, key) if product.attr == ORDERED_SUM else ():
+        for load in loads_along(term, tiled) if product.attr == ORDERED_SUM else ():
+            if load.kind is not Kind.LOAD or not load.free <= {*product.free, summed}:
+                continue
             address = load.args[0]
-            is_dense = is_contiguous(address, summed) and stride(address, key) is summed.extent
-            if load.kind is Kind.LOAD and is_dense and load.free <= {*product.free, summed}:
-                tiles = evaluator.knobs.pick("tiles_ahead", _TILES_AHEAD)
-                ahead = address + summed * (size - 1) + summed.extent * (size * tiles)
-                if tiles:
-                    evaluator.each_step[product] = partial(prefetch, load, ahead)
+            if is_contiguous(address, summed) and stride(address, tiled) is summed.extent:
+                # Keys that lie one after another, of which each step takes its share.
+                address, step = address + summed * (size - 1), summed.extent
+            elif is_contiguous(address, tiled) and (apart := stride(address, summed)):
+                # Some columns of each value. Other heads may lie between them.
+                step = apart
+            else:
+                continue
+            if tiles := evaluator.knobs.pick("tiles_ahead", _TILES_AHEAD):
+                ahead = address + step * (size * tiles)
+                evaluator.each_step[product] = partial(prefetch, load, ahead)

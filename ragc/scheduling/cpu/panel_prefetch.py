@@ -92,7 +92,10 @@ class PanelPrefetch:
                 self._code.prefetch(evaluator.sources[left.attr], start + offset, level=2)
 
     def epilogue(self, point: Point, row: Expr, rows: Sequence[Lanes]) -> None:
-        """The tile's rows lie far apart, where the processor would not think to look."""
+        """The tile's rows lie far apart, where the processor would not think to look.
+
+        They wait in L2, since the panel passes through L1 before they are used.
+        """
         if not self._knobs.allow("prefetch"):
             return
         evaluator, panels = self._evaluator, self._panels
@@ -107,4 +110,4 @@ class PanelPrefetch:
             for each in rows:
                 at = {**point, row: each, panels.lane: Lanes(integer(lane))}
                 for buffer, address in places:
-                    self._code.prefetch(buffer, evaluator.value(address, at))
+                    self._code.prefetch(buffer, evaluator.value(address, at), level=2)

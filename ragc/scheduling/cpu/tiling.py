@@ -24,7 +24,7 @@ from ragc.kernels.expr import Expr
 from ragc.kernels.kernel import Kernel
 from ragc.kernels.processor import Processor
 from ragc.kernels.products import Product
-from ragc.lowering.code import read
+from ragc.lowering.code import CACHE_LINE, read
 from ragc.lowering.dots import spare_registers
 from ragc.lowering.points import Lanes, Point, clamped, even_tile, vectors
 from ragc.lowering.values import Buffer, Value, constant, integer, minimum, quotient, ramp
@@ -42,6 +42,8 @@ _TILE_ROWS = (6, 4, 2, 8, 12)
 _BLOCK_SHARES = (4, 16, 8, 2, 1)
 # Copying a panel takes as long as a tile or two, so a block is large even if it must leave L2.
 _TILES_PER_COPY = 64
+# It gains about 1% where a vector is a whole line. With narrower ones, int8 loses as much.
+_WIDE_UNROLLING = 4
 # Blocks may follow from this, since no result depends on where they end.
 THREADS = ex.size("threads")
 
@@ -65,6 +67,8 @@ class Tiling:
         self.dtype, term = panels.sum.dtype, ex.unnested(panels.sum)[1]
         self.registers = processor.vector_registers - spare_registers(self.code, term)
         self.prefetch = PanelPrefetch(worker, panels)
+        if processor.vector_bytes == CACHE_LINE:
+            self.evaluator.unrolled_steps = _WIDE_UNROLLING
         self.evaluator.sources[THREADS.attr] = worker.threads
         self.tabled = self.code.variable(-1, "tabled")
         # A tile of one vector across would load an element for each of its sums.
