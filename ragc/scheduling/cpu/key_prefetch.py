@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from ragc.kernels.expr import ORDERED_SUM, Expr, Kind
+from ragc.kernels.expr import ORDERED_SUM, Expr, Kind, const
 from ragc.kernels.rewriting import is_contiguous, loads_along, reductions, stride
 from ragc.lowering.evaluator import Evaluator
 from ragc.lowering.points import Point
@@ -13,7 +13,7 @@ _TILES_AHEAD = (2, 0, 1, 4)
 
 
 def prefetch_keys(evaluator: Evaluator, value: Expr, tiled: Expr, size: int) -> None:
-    """Each step of a sum over a tile of `size` keys or columns asks for a line of later keys."""
+    """Each step of a sum over a tile of `size` keys or columns asks for a line that comes later."""
 
     def prefetch(load: Expr, address: Expr, point: Point) -> None:
         evaluator.code.prefetch(evaluator.sources[load.attr], evaluator.value(address, point))
@@ -24,11 +24,12 @@ def prefetch_keys(evaluator: Evaluator, value: Expr, tiled: Expr, size: int) -> 
             if load.kind is not Kind.LOAD or not load.free <= {*product.free, summed}:
                 continue
             address = load.args[0]
-            if is_contiguous(address, summed) and stride(address, tiled) is summed.extent:
+            apart = stride(address, summed)
+            if apart is const(1) and stride(address, tiled) is summed.extent:
                 # Keys that lie one after another, of which each step takes its share.
                 address, step = address + summed * (size - 1), summed.extent
-            elif is_contiguous(address, tiled) and (apart := stride(address, summed)):
-                # Some columns of each value. Other heads may lie between them.
+            elif is_contiguous(address, tiled) and apart and apart is not const(0):
+                # Some columns of each term's row, as of values with other heads between them.
                 step = apart
             else:
                 continue
