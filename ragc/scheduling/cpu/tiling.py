@@ -42,7 +42,7 @@ _TILE_ROWS = (6, 4, 2, 8, 12)
 _BLOCK_SHARES = (4, 16, 8, 2, 1)
 # Copying a panel takes as long as a tile or two, so a block is large even if it must leave L2.
 _TILES_PER_COPY = 64
-# It gains about 1% where a vector is a whole line. With narrower ones, int8 loses as much.
+# Gains about 1% where a vector is a whole line, but spills sums whose terms take registers.
 _WIDE_UNROLLING = 4
 # Blocks may follow from this, since no result depends on where they end.
 THREADS = ex.size("threads")
@@ -65,9 +65,10 @@ class Tiling:
         self.flat, self.panels, self.row, self.knobs = flat, panels, row, worker.knobs
         self.others = [loop for loop in kernel.loops[:-1] if loop is not row]
         self.dtype, term = panels.sum.dtype, ex.unnested(panels.sum)[1]
-        self.registers = processor.vector_registers - spare_registers(self.code, term)
+        spare = spare_registers(self.code, term)
+        self.registers = processor.vector_registers - spare
         self.prefetch = PanelPrefetch(worker, panels)
-        if processor.vector_bytes == CACHE_LINE:
+        if processor.vector_bytes == CACHE_LINE and not spare:
             self.evaluator.unrolled_steps = _WIDE_UNROLLING
         self.evaluator.sources[THREADS.attr] = worker.threads
         self.tabled = self.code.variable(-1, "tabled")
