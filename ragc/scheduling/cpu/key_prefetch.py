@@ -25,7 +25,7 @@ def prefetch_keys(evaluator: Evaluator, value: Expr, tiled: Expr, size: int) -> 
                 continue
             address = load.args[0]
             apart = stride(address, summed)
-            if apart is const(1) and stride(address, tiled) is summed.extent:
+            if is_contiguous(address, summed) and stride(address, tiled) is summed.extent:
                 # Keys that lie one after another, of which each step takes its share.
                 address, step = address + summed * (size - 1), summed.extent
             elif is_contiguous(address, tiled) and apart and apart is not const(0):

@@ -9,7 +9,7 @@ from ragc.kernels.expr import Expr, Kind
 from ragc.kernels.rewriting import is_contiguous, walk
 from ragc.lowering.code import CACHE_LINE
 from ragc.lowering.points import Lanes, Point
-from ragc.lowering.values import Value, integer, minimum, quotient
+from ragc.lowering.values import Value, integer, minimum, quotient, steps_over
 from ragc.lowering.worker import Worker
 from ragc.scheduling.cpu.panels import Panels
 
@@ -40,7 +40,7 @@ class PanelPrefetch:
         fastest = self._knobs.decide(
             "prefetch_tiles", _PREFETCHING_TILES, lambda n: n and max(1, panels.width // n)
         )
-        pace = code.let(minimum(quotient(tiles + (panels.width - 1), tiles), fastest))
+        pace = code.let(minimum(steps_over(panels.width, tiles), fastest))
         part = tile * evaluator.value(panels.depth, point) * pace
         # From `term * pace`, LLVM would leave a multiply in the loop, on a port that FMAs need.
         place = code.variable(evaluator.value(panels.next_panel(), point) + part, "ahead")
